@@ -1,0 +1,1 @@
+"""Turns bench captures and lens designs into calibrations."""

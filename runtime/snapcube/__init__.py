@@ -1,0 +1,1 @@
+"""Live spectral cubes from snapshot hyperspectral cameras."""

@@ -1,0 +1,26 @@
+"""The array libraries that the maths runs on.
+
+The maths uses the array API. One module per library supplies what that API lacks or does slowly.
+"""
+
+from importlib import import_module
+from typing import Any, TypeAlias
+
+import numpy as np
+from array_api_compat import array_namespace, device, is_numpy_array
+
+Array: TypeAlias = Any  # NumPy, CuPy or PyTorch
+
+
+def namespace(array: Array) -> Any:
+    return np if is_numpy_array(array) and np.__version__ >= "2" else array_namespace(array)
+
+
+def kernels(array: Array) -> Any:
+    """The module with `rfft2`, `irfft2` and `mix` for this array's library."""
+    return import_module(f"{__name__}.{'host' if is_numpy_array(array) else 'portable'}")
+
+
+def like(values: np.ndarray, array: Array) -> Array:
+    """Put host values in the library and on the device of `array`."""
+    return namespace(array).asarray(values, device=device(array))
