@@ -1,0 +1,1 @@
+"""Reading and writing files. Every write is atomic and never overwrites unasked."""
