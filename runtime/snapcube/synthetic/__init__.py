@@ -1,0 +1,1 @@
+"""Generated spectra and scenes, for training, self-checks and the demo."""
