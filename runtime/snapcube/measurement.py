@@ -10,7 +10,8 @@ class Measurement:
     """Corrected, registered, white-balanced views, on the scale that the optics define.
 
     Every value is finite. Where one is missing, `views` holds a plausible stand-in: the nearest
-    pixel that the aperture saw, or the clipped level.
+    pixel that the aperture saw, or the clipped level. Masks may be shared between frames, so do
+    not write to them. On a GPU, where looking would stall the frame, an empty mask is not None.
     """
 
     views: Array  # (C, H, W) float32

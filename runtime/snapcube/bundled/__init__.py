@@ -1,0 +1,1 @@
+"""Simulated cameras and trained models that ship with snapcube."""

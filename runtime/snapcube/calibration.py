@@ -1,0 +1,193 @@
+"""Everything that is known about one camera, from its pixels to its optics."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from snapcube.calibration_fields import Layout, NoiseModel, Shape, checked, checked_shape, positive
+from snapcube.calibration_file import check_version, write_entries
+from snapcube.errors import SnapcubeError
+from snapcube.formats.arrays import read_npz
+from snapcube.optics import Optics
+
+__all__ = ["Calibration", "Layout", "NoiseModel"]
+
+_PARTS = {"optics": Optics, "layout": Layout, "noise": NoiseModel}
+_OPTIONAL = ("exposure_us", "white_reference")
+_UNLIT = 0.01  # dividing by a flat below this would only amplify noise
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Calibration:
+    """A sub-image on the optics' scale is `(counts - dark) / flat * scale`.
+
+    It cannot change. `dataclasses.replace` makes an updated copy, and checks it again.
+    Fields that default to None are filled in, except `exposure_us` and `white_reference`.
+    """
+
+    optics: Optics = field(repr=False)
+    sensor_shape: Shape
+    bit_depth: int
+    layout: Layout
+    scale: float  # the optics' units per count, where the flat is 1
+    saturation: int = None  # type: ignore[assignment]  # the lowest clipped count; full scale
+    dark: np.ndarray = field(default=0.0, repr=False)  # type: ignore[arg-type]  # (H, W) counts
+    flat: np.ndarray = field(default=1.0, repr=False)  # type: ignore[arg-type]  # 0 where unlit
+    bad_pixels: np.ndarray = field(default=False, repr=False)  # type: ignore[arg-type]  # (H, W)
+    # (C, 3, 3), from (x, y, 1) in each sub-image's box to the same point in the first one's.
+    homographies: np.ndarray = None  # type: ignore[assignment]
+    white_balance: np.ndarray = None  # type: ignore[assignment]  # (C,) gains
+    noise: NoiseModel = None  # type: ignore[assignment]
+    exposure_us: float | None = None  # at which `dark`, `scale` and `white_reference` hold
+    gain_db: float = 0.0  # likewise
+    white_reference: np.ndarray | None = None  # (B,) radiance of a white target
+    notes: str = ""
+
+    def __post_init__(self) -> None:
+        for name, kind in (("optics", Optics), ("layout", Layout), ("notes", str)):
+            if not isinstance(getattr(self, name), kind):
+                raise SnapcubeError(f"a calibration's {name} must be of type {kind.__name__}")
+        self._settle_sensor()
+        self._settle_geometry()
+        self._settle_radiometry()
+
+    def _settle_sensor(self) -> None:
+        put = partial(object.__setattr__, self)
+        put("sensor_shape", checked_shape("sensor_shape", self.sensor_shape))
+        put("bit_depth", int(checked("bit_depth", self.bit_depth, (), dtype=int)))
+        if not 8 <= self.bit_depth <= 16:
+            raise SnapcubeError(f"bit_depth must be 8 to 16, not {self.bit_depth}")
+        level = self.full_scale if self.saturation is None else self.saturation
+        put("saturation", int(checked("saturation", level, (), dtype=int)))
+        if not 0 < self.saturation <= self.full_scale:
+            raise SnapcubeError(f"saturation must be 1 to {self.full_scale} counts, not {level}")
+        for name, dtype in (("dark", np.float32), ("flat", np.float32), ("bad_pixels", bool)):
+            values = checked(name, getattr(self, name), self.sensor_shape, (), dtype=dtype)
+            if values.min() < 0:
+                raise SnapcubeError(f"{name} cannot be negative; clip it at zero")
+            put(name, np.broadcast_to(values, self.sensor_shape))
+        if self.dark.max() > self.full_scale:
+            raise SnapcubeError(f"dark exceeds {self.full_scale} counts; check bit_depth")
+
+    def _settle_geometry(self) -> None:
+        channels, boxes = self.optics.channels, self.layout.boxes.astype(np.int64)
+        if len(boxes) != channels:
+            raise SnapcubeError(
+                f"the layout has {len(boxes)} sub-images, but the optics have {channels} views"
+            )
+        if (boxes[:, :2] + boxes[:, 2:] > self.sensor_shape[::-1]).any():
+            raise SnapcubeError("a sub-image runs off the sensor; check layout and sensor_shape")
+        for view, window in enumerate(self.layout.windows):
+            if not self.usable[window].any():
+                raise SnapcubeError(
+                    f"sub-image {view} has no usable pixel; check flat, dark and bad_pixels"
+                )
+        given = [np.eye(3)] * channels if self.homographies is None else self.homographies
+        matrices = checked("homographies", given, (channels, 3, 3), dtype=float)
+        if not matrices[0, 2, 2] or not np.allclose(
+            matrices[0] / matrices[0, 2, 2], np.eye(3), atol=1e-6
+        ):
+            raise SnapcubeError("the first homography must be the identity: that view is the grid")
+        for view, (matrix, box) in enumerate(zip(matrices, boxes, strict=True)):
+            if not _overlaps(matrix, box[2:], boxes[0, 2:]):
+                raise SnapcubeError(
+                    f"homography {view} does not lay its sub-image over the first one; it must "
+                    "map pixels counted from its own box's corner, so register the views again"
+                )
+        object.__setattr__(self, "homographies", matrices)
+
+    def _settle_radiometry(self) -> None:
+        put, (channels, bands) = partial(object.__setattr__, self), self.optics.response.shape
+        put("scale", float(positive("scale", self.scale, ())))
+        gains = np.ones(channels) if self.white_balance is None else self.white_balance
+        put("white_balance", positive("white_balance", gains, (channels,)))
+        if self.noise is None:
+            put("noise", NoiseModel.matching(self.optics, self.scale))
+        if not isinstance(self.noise, NoiseModel):
+            raise SnapcubeError("a calibration's noise must be of type NoiseModel")
+        put("gain_db", float(checked("gain_db", self.gain_db, (), dtype=float)))
+        if self.exposure_us is not None:
+            positive("exposure_us", self.exposure_us, ())
+            put("exposure_us", float(self.exposure_us))
+        if self.white_reference is not None:
+            put("white_reference", positive("white_reference", self.white_reference, (bands,)))
+
+    @property
+    def full_scale(self) -> int:
+        return 2**self.bit_depth - 1
+
+    @property
+    def view_shape(self) -> Shape:
+        """The output's grid, which is the first sub-image's."""
+        width, height = self.layout.boxes[0, 2:].tolist()
+        return height, width
+
+    @cached_property
+    def usable(self) -> np.ndarray:
+        """(H, W) bool: the pixels that respond to light."""
+        usable = ~self.bad_pixels & (self.flat > _UNLIT) & (self.dark < self.saturation)
+        usable.flags.writeable = False
+        return usable
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with every field but the notes, and survives saving and loading."""
+        digest = hashlib.sha256()
+        for name, values in sorted(self._entries().items()):
+            if name != "notes":
+                digest.update(f"{name}{values.shape}".encode())
+                digest.update(values.tobytes())
+        return digest.hexdigest()[:16]
+
+    def save(self, path: str | Path, overwrite: bool = False) -> None:
+        write_entries(Path(path), self._entries(), overwrite)
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Calibration":
+        return cls.from_entries(read_npz(Path(path)), Path(path))
+
+    @classmethod
+    def from_entries(cls, entries: Mapping[str, np.ndarray], path: Path) -> "Calibration":
+        """Build one from the arrays of the file at `path`."""
+        check_version(entries, path)
+        values: dict[str, Any] = {}
+        try:
+            for name in (each.name for each in fields(cls)):
+                if part := _PARTS.get(name):
+                    values[name] = part(*(entries[f"{name}.{f.name}"] for f in fields(part)))
+                elif name in entries or name not in _OPTIONAL:
+                    values[name] = entries[name]
+            return cls(**{**values, "notes": str(values["notes"])})
+        except KeyError as error:
+            raise SnapcubeError(f"{path} lacks {error}; restore it, or calibrate again") from error
+        except SnapcubeError as error:
+            raise SnapcubeError(f"{path}: {error}") from error
+
+    def _entries(self) -> dict[str, np.ndarray]:
+        entries = {}
+        for name in (each.name for each in fields(self)):
+            value = getattr(self, name)
+            if name in _PARTS:
+                entries |= {f"{name}.{f.name}": getattr(value, f.name) for f in fields(value)}
+            elif value is not None:
+                entries[name] = value
+        return {name: np.asarray(value) for name, value in entries.items()}
+
+
+def _overlaps(homography: np.ndarray, size: np.ndarray, output_size: np.ndarray) -> bool:
+    """Whether the output's centre comes from inside the box, with no horizon in the output."""
+    try:
+        inverse = np.linalg.inv(homography)
+    except np.linalg.LinAlgError:
+        return False
+    points = np.array([[0.5, 0.5], [0, 0], [0, 1], [1, 0], [1, 1]]) * (output_size - 1)
+    mapped = np.c_[points, np.ones(5)] @ inverse.T
+    if not (mapped[:, 2] * mapped[0, 2] > 0).all():
+        return False
+    centre = mapped[0, :2] / mapped[0, 2]
+    return bool(((centre >= 0) & (centre < size)).all())

@@ -1,0 +1,112 @@
+"""The parts of a calibration, and the checks on its values."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from snapcube.errors import SnapcubeError
+from snapcube.optics import Optics
+
+Shape = tuple[int, int]
+
+MAX_PIXELS = 2**28
+MAX_SIDE = 32_000  # OpenCV warps with 16-bit coordinates
+MIN_VIEW_SIDE = 4  # the cubic kernel's width
+TYPICAL_LEVEL = 0.2  # of white: the brightness at which a sensor has its optics' noise_sigma
+
+
+def checked(name: str, value: Any, *shapes: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
+    """A read-only copy of `value`, which must be finite, fit `dtype` and have one of `shapes`."""
+    try:
+        given = np.asarray(value)
+    except (ValueError, TypeError):
+        given = np.asarray(None)
+    if given.dtype.kind not in "biuf":
+        raise SnapcubeError(f"{name} must hold real numbers")
+    if given.shape not in shapes:
+        wanted = " or ".join(f"of shape {shape}" if shape else "one number" for shape in shapes)
+        raise SnapcubeError(f"{name} must be {wanted}, but has shape {given.shape}")
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = given.astype(dtype, order="C")
+    if values.dtype.kind != "f" and not np.array_equal(values, given):
+        raise SnapcubeError(f"{name} must hold {'booleans' if dtype is bool else 'whole numbers'}")
+    if not np.isfinite(values).all():
+        raise SnapcubeError(f"{name} must be finite, but holds NaN or infinity")
+    values.flags.writeable = False
+    return values
+
+
+def positive(name: str, value: Any, *shapes: tuple[int, ...]) -> np.ndarray:
+    values = checked(name, value, *shapes)
+    if (values <= 0).any():
+        raise SnapcubeError(f"{name} must be above zero")
+    return values
+
+
+def checked_shape(name: str, value: Any) -> Shape:
+    """Rows and columns, within what a sensor can have."""
+    rows, columns = checked(f"{name} (rows, columns)", value, (2,), dtype=np.int64).tolist()
+    if min(rows, columns) < 1 or max(rows, columns) > MAX_SIDE or rows * columns > MAX_PIXELS:
+        raise SnapcubeError(
+            f"{name} cannot be {rows}×{columns}; each side must be 1 to {MAX_SIDE}, "
+            f"with at most {MAX_PIXELS} pixels in all"
+        )
+    return rows, columns
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Where the sub-images lie on the sensor, row by row. There may be gaps between the boxes.
+
+    A rotated sub-image gets the box around it, and its homography turns it upright.
+    """
+
+    grid: Shape  # rows and columns of sub-images
+    boxes: np.ndarray  # (C, 4): x, y, width, height in sensor pixels
+
+    def __post_init__(self) -> None:
+        rows, columns = checked_shape("the layout's grid", self.grid)
+        boxes = checked("the layout's boxes", self.boxes, (rows * columns, 4), dtype=np.int32)
+        if (boxes[:, :2] < 0).any() or (boxes[:, 2:] < MIN_VIEW_SIDE).any():
+            raise SnapcubeError(
+                "every sub-image must start on the sensor and be at least "
+                f"{MIN_VIEW_SIDE}×{MIN_VIEW_SIDE} pixels; check the frame's size and the layout"
+            )
+        object.__setattr__(self, "grid", (rows, columns))
+        object.__setattr__(self, "boxes", boxes)
+
+    @classmethod
+    def even(cls, grid: Shape, sensor_shape: Shape) -> "Layout":
+        """Equal sub-images with no gaps. Left-over rows and columns go unused."""
+        grid = checked_shape("the layout's grid", grid)
+        height, width = sensor_shape[0] // grid[0], sensor_shape[1] // grid[1]
+        boxes = [(j * width, i * height, width, height) for i, j in np.ndindex(grid)]
+        return cls(grid, np.array(boxes))
+
+    @property
+    def windows(self) -> list[tuple[slice, slice]]:
+        """The index that cuts each sub-image out of a frame."""
+        return [(slice(y, y + h), slice(x, x + w)) for x, y, w, h in self.boxes.tolist()]
+
+
+@dataclass(frozen=True)
+class NoiseModel:
+    """A pixel that is `signal` counts above dark has variance `read² + shot * signal`."""
+
+    read: float  # counts
+    shot: float  # counts per electron
+
+    def __post_init__(self) -> None:
+        for name in ("read", "shot"):
+            value = float(checked(f"the {name} noise", getattr(self, name), (), dtype=float))
+            if value < 0:
+                raise SnapcubeError(f"the {name} noise cannot be negative")
+            object.__setattr__(self, name, value)
+
+    @classmethod
+    def matching(cls, optics: Optics, scale: float) -> "NoiseModel":
+        """Mostly shot noise, that adds up to the optics' `noise_sigma` on a typical scene."""
+        variance = float(np.mean((optics.noise_sigma / scale) ** 2))
+        signal = TYPICAL_LEVEL * float(optics.white_levels.mean()) / scale
+        return cls(read=(0.25 * variance) ** 0.5, shot=0.75 * variance / signal)

@@ -1,0 +1,33 @@
+"""The calibration file's container: named arrays in a versioned .npz archive."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from snapcube.errors import SnapcubeError
+from snapcube.formats.atomic import atomic_path
+
+VERSION = 1
+VERSION_ENTRY = "snapcube_calibration"
+
+
+def write_entries(path: Path, entries: Mapping[str, np.ndarray], overwrite: bool) -> None:
+    arrays: dict[str, Any] = {VERSION_ENTRY: VERSION, **entries}
+    # Given a name rather than a file, NumPy would add its own suffix.
+    with atomic_path(path, overwrite) as temporary, temporary.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def check_version(entries: Mapping[str, np.ndarray], path: Path) -> None:
+    if VERSION_ENTRY not in entries:
+        raise SnapcubeError(f"{path} is not a calibration; name a file that snapcube saved as one")
+    version = np.asarray(entries[VERSION_ENTRY])
+    if version.shape or version.dtype.kind not in "iu" or version < 1:
+        raise SnapcubeError(f"{path} has no valid format version; restore it, or calibrate again")
+    if version > VERSION:
+        raise SnapcubeError(
+            f"{path} is in calibration format {version}, and this snapcube reads up to {VERSION}; "
+            "upgrade snapcube"
+        )

@@ -1,0 +1,6 @@
+"""From a sensor's raw counts to corrected, registered views."""
+
+from snapcube.frontend.correction import Frontend
+from snapcube.frontend.white import Region, white_balance_from_patch
+
+__all__ = ["Frontend", "Region", "white_balance_from_patch"]

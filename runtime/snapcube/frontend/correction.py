@@ -1,0 +1,128 @@
+"""Dark, flat, bad pixels, split, registration and white balance."""
+
+from typing import Any
+
+import numpy as np
+from array_api_compat import device, is_numpy_array
+
+from snapcube.backends import Array, like, namespace
+from snapcube.calibration import Calibration
+from snapcube.calibration_fields import positive
+from snapcube.frontend import kernels_host, kernels_portable
+from snapcube.frontend.counts import to_counts
+from snapcube.frontend.repair import plan_repairs
+from snapcube.measurement import Measurement
+
+_HOST = np.empty(0)
+_NOISE_SIGMAS = 6  # read noise goes further below dark once in 10⁹ pixels
+
+
+class Frontend:
+    """Raw frames to views on the scale of `calibration.optics.with_gains(gains)`.
+
+    `gains` replace the calibration's white balance. Measurements live where `on` does.
+    The same frame always gives the same measurement. Call it from one thread at a time.
+    """
+
+    def __init__(
+        self, calibration: Calibration, gains: np.ndarray | None = None, on: Array = _HOST
+    ) -> None:
+        self.calibration, self._on = calibration, on
+        self.gains = positive(
+            "the white-balance gains",
+            calibration.white_balance if gains is None else gains,
+            (calibration.optics.channels,),
+        )
+        self._kernels: Any = kernels_host if is_numpy_array(on) else kernels_portable
+        # Clipping at dark would bias its noise upward. Only readings that neither noise nor
+        # drift explains, such as a frame of zeros, are set to black.
+        dark = float(np.median(calibration.dark[::7, ::7]))
+        self._floor = -max(_NOISE_SIGMAS * calibration.noise.read, dark / 2, 1)
+        self._black = dark + self._floor
+        self._apertures = [
+            _Aperture(calibration, view, float(gain), self._kernels, on)
+            for view, gain in enumerate(self.gains)
+        ]
+        seen = np.stack([aperture.seen for aperture in self._apertures])
+        seen.flags.writeable = not is_numpy_array(on)  # every measurement shares it
+        self._seen = None if seen.all() else like(seen, on)
+
+    def process(self, raw: np.ndarray) -> Measurement:
+        """Check a frame of sensor counts, and correct it."""
+        return self.correct(like(self.check(raw), self._on))
+
+    def check(self, raw: np.ndarray) -> np.ndarray:
+        """The host's half of `process`: the frame as counts, ready to upload."""
+        return to_counts(raw, self.calibration, self._black)
+
+    def correct(self, counts: Array) -> Measurement:
+        """The device's half of `process`, for checked counts that are already there."""
+        xp, kernels = namespace(counts), self._kernels
+        shape = (len(self._apertures), *self.calibration.view_shape)
+        views = xp.empty(shape, dtype=xp.float32, device=device(counts))
+        lit, saturated = False, None
+        for view, aperture in enumerate(self._apertures):
+            lit = aperture.correct(counts, self._floor, out=views[view, ...]) | lit
+            if (clipped := aperture.saturated(counts)) is not None:
+                if saturated is None:
+                    saturated = xp.zeros(shape, dtype=xp.bool, device=device(counts))
+                saturated[view, ...] = clipped
+        valid = self._seen
+        if saturated is not None:
+            valid = ~saturated if valid is None else valid & ~saturated
+        return Measurement(kernels.keep_if(lit, views), valid, saturated)
+
+
+class _Aperture:
+    """One sub-image's maps, and its way onto the output's grid."""
+
+    def __init__(
+        self, calibration: Calibration, view: int, gain: float, kernels: Any, on: Array
+    ) -> None:
+        self._kernels, self._saturation = kernels, calibration.saturation
+        self._window = window = calibration.layout.windows[view]
+        usable = np.ascontiguousarray(calibration.usable[window])
+        self._usable = like(usable, on)
+        # With a dark level of full scale, an unusable pixel can never pass for light.
+        dark = np.where(usable, calibration.dark[window], np.float32(calibration.full_scale))
+        flat = np.where(usable, calibration.flat[window], np.float32(1))
+        self._dark, self._gain = (
+            like(dark, on),
+            like(np.float32(calibration.scale * gain) / flat, on),
+        )
+
+        repairs = plan_repairs(usable)
+        self._sources, self._weights = like(repairs.sources.ravel(), on), like(repairs.weights, on)
+        self._scatter = kernels.Scatter(repairs.targets, usable.shape, on)
+
+        self._warp, self.seen = None, ~repairs.lost
+        if view:
+            geometry = np.linalg.inv(calibration.homographies[view]), usable.shape
+            self._warp = kernels.Warp(*geometry, calibration.view_shape, on)
+            self._scratch = namespace(on).empty_like(self._dark)
+            host_warp = kernels_host.Warp(*geometry, calibration.view_shape, _HOST)
+            self.seen = ~host_warp.spread(repairs.lost, outside=True)
+
+    def correct(self, counts: Array, floor: float, out: Array) -> Array:
+        """Write the view to `out`, and return whether it holds any light."""
+        image = self._scratch if self._warp else out
+        lit = self._kernels.correct(counts[self._window], self._dark, self._gain, floor, image)
+        stand_ins = namespace(image).sum(self._neighbours(image) * self._weights, axis=1)
+        image = self._scatter(image, stand_ins)
+        if self._warp:
+            self._warp(image, out)
+        elif image is not out:
+            out[...] = image
+        return lit
+
+    def saturated(self, counts: Array) -> Array | None:
+        """The output pixels that draw on a clipped one; None if there are known to be none."""
+        clipped = (counts[self._window] >= self._saturation) & self._usable
+        if not self._kernels.may_have_any(clipped):
+            return None
+        clipped = self._scatter(clipped, namespace(clipped).any(self._neighbours(clipped), axis=1))
+        return self._warp.spread(clipped) if self._warp else clipped
+
+    def _neighbours(self, image: Array) -> Array:
+        xp = namespace(image)
+        return xp.reshape(xp.take(xp.reshape(image, (-1,)), self._sources), self._weights.shape)

@@ -1,0 +1,94 @@
+"""White balance from a white patch in the scene."""
+
+import re
+from dataclasses import astuple, dataclass
+from numbers import Integral
+
+import numpy as np
+from array_api_compat import is_numpy_array
+
+from snapcube.backends import Array
+from snapcube.errors import SnapcubeError
+from snapcube.measurement import Measurement
+
+_DARKEST = 0.02  # of white; below this, a drifting dark level skews the gains
+_MOST_UNCERTAIN = 0.05  # standard error of a view's mean, relative to that mean
+_MOST_SATURATED = 0.001  # of the patch; allows for a pixel that has turned hot since calibration
+
+
+@dataclass(frozen=True)
+class Region:
+    """A rectangle of output pixels, from its top left corner."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+    def __post_init__(self) -> None:
+        whole = all(isinstance(value, Integral) for value in astuple(self))
+        if not whole or min(self.x, self.y) < 0 or min(self.width, self.height) < 1:
+            raise SnapcubeError(
+                f"the region {self} needs whole numbers: x and y from 0, width and height from 1"
+            )
+
+    @classmethod
+    def parse(cls, text: str) -> "Region":
+        """Read "x,y,width,height". Spaces or semicolons may separate, and brackets surround."""
+        parts = re.split(r"\s*[,;]\s*|\s+", str(text).strip("\ufeff \t\r\n()[]"))
+        if len(parts) != 4 or not all(re.fullmatch(r"[-+]?\d{1,9}", part) for part in parts):
+            raise SnapcubeError(
+                f"cannot read {text!r} as a region; give x,y,width,height in whole pixels, "
+                "such as 40,60,32,32"
+            )
+        return cls(*map(int, parts))
+
+    def __str__(self) -> str:
+        return f"{self.x},{self.y},{self.width},{self.height}"
+
+    def cut(self, images: Array) -> Array:
+        """This part of (..., H, W) images."""
+        height, width = images.shape[-2:]
+        if self.x + self.width > width or self.y + self.height > height:
+            raise SnapcubeError(
+                f"the region {self} reaches outside the picture, which is {width} wide and "
+                f"{height} high; give x,y,width,height in the cube's pixels, not the sensor's"
+            )
+        return images[..., self.y : self.y + self.height, self.x : self.x + self.width]
+
+
+def white_balance_from_patch(
+    measurement: Measurement, region: Region, applied: np.ndarray | None = None
+) -> np.ndarray:
+    """(C,) gains for a `Frontend`, that make every view read the patch's mean level.
+
+    `applied` are the gains that the measurement already has, if it has any.
+    """
+    patch = _to_host(region.cut(measurement.views)).astype(float)
+    if applied is not None:
+        patch /= np.asarray(applied)[:, None, None]
+    if measurement.saturated is not None:
+        clipped = _to_host(region.cut(measurement.saturated)).any(0).mean()
+        if clipped > _MOST_SATURATED:
+            raise SnapcubeError(
+                f"{clipped:.1%} of the white patch at {region} is saturated; shorten the exposure"
+            )
+    shared = np.ones(patch.shape[1:], bool)
+    if measurement.valid is not None:
+        shared = _to_host(region.cut(measurement.valid)).all(0)
+    if shared.mean() < 0.5:
+        raise SnapcubeError(
+            f"not every aperture sees the white patch at {region}; move it away from the edge"
+        )
+    pixels = patch[:, shared]
+    levels, errors = pixels.mean(1), pixels.std(1) / np.sqrt(shared.sum())
+    if levels.min() < _DARKEST or (errors > _MOST_UNCERTAIN * levels).any():
+        raise SnapcubeError(
+            f"the white patch at {region} is too dark or uneven (view {levels.argmin()} reads "
+            f"{levels.min():.3f} of white); check its position, or lengthen the exposure"
+        )
+    return (levels.mean() / levels).astype(np.float32)
+
+
+def _to_host(values: Array) -> np.ndarray:
+    return values if is_numpy_array(values) else np.from_dlpack(values, device="cpu")
