@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from snapcube.backends import Array
 
 
@@ -17,3 +19,4 @@ class Measurement:
     views: Array  # (C, H, W) float32
     valid: Array | None = None  # (C, H, W) bool, False where unseen or saturated; None if all True
     saturated: Array | None = None  # (C, H, W) bool; None if no pixel is
+    gains: np.ndarray | None = None  # (C,) white balance that the views hold; None if all 1

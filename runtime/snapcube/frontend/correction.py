@@ -70,7 +70,7 @@ class Frontend:
         valid = self._seen
         if saturated is not None:
             valid = ~saturated if valid is None else valid & ~saturated
-        return Measurement(kernels.keep_if(lit, views), valid, saturated)
+        return Measurement(kernels.keep_if(lit, views), valid, saturated, self.gains)
 
 
 class _Aperture:

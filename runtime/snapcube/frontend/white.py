@@ -5,9 +5,8 @@ from dataclasses import astuple, dataclass
 from numbers import Integral
 
 import numpy as np
-from array_api_compat import is_numpy_array
 
-from snapcube.backends import Array
+from snapcube.backends import Array, to_host
 from snapcube.errors import SnapcubeError
 from snapcube.measurement import Measurement
 
@@ -57,25 +56,23 @@ class Region:
         return images[..., self.y : self.y + self.height, self.x : self.x + self.width]
 
 
-def white_balance_from_patch(
-    measurement: Measurement, region: Region, applied: np.ndarray | None = None
-) -> np.ndarray:
+def white_balance_from_patch(measurement: Measurement, region: Region) -> np.ndarray:
     """(C,) gains for a `Frontend`, that make every view read the patch's mean level.
 
-    `applied` are the gains that the measurement already has, if it has any.
+    They replace any gains that the measurement already holds.
     """
-    patch = _to_host(region.cut(measurement.views)).astype(float)
-    if applied is not None:
-        patch /= np.asarray(applied)[:, None, None]
+    patch = to_host(region.cut(measurement.views)).astype(float)
+    if measurement.gains is not None:
+        patch /= measurement.gains[:, None, None]
     if measurement.saturated is not None:
-        clipped = _to_host(region.cut(measurement.saturated)).any(0).mean()
+        clipped = to_host(region.cut(measurement.saturated)).any(0).mean()
         if clipped > _MOST_SATURATED:
             raise SnapcubeError(
                 f"{clipped:.1%} of the white patch at {region} is saturated; shorten the exposure"
             )
     shared = np.ones(patch.shape[1:], bool)
     if measurement.valid is not None:
-        shared = _to_host(region.cut(measurement.valid)).all(0)
+        shared = to_host(region.cut(measurement.valid)).all(0)
     if shared.mean() < 0.5:
         raise SnapcubeError(
             f"not every aperture sees the white patch at {region}; move it away from the edge"
@@ -88,7 +85,3 @@ def white_balance_from_patch(
             f"{levels.min():.3f} of white); check its position, or lengthen the exposure"
         )
     return (levels.mean() / levels).astype(np.float32)
-
-
-def _to_host(values: Array) -> np.ndarray:
-    return values if is_numpy_array(values) else np.from_dlpack(values, device="cpu")
