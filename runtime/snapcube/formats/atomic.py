@@ -27,11 +27,14 @@ def atomic_path(path: str | Path, overwrite: bool = False) -> Iterator[Path]:
 
 
 @contextmanager
-def atomic_paths(paths: Sequence[Path], overwrite: bool = False) -> Iterator[list[Path]]:
+def atomic_paths(
+    paths: Sequence[Path], overwrite: bool = False, stale: Sequence[Path] = ()
+) -> Iterator[list[Path]]:
     """`atomic_path` for files that belong together, such as a header and its data.
 
     The first path is the one that readers open. It leaves first and arrives last, so even a
-    killed process never leaves it beside companions from another write.
+    killed process never leaves it beside companions from another write. When overwriting,
+    `stale` names companions that an earlier write may have had and this one lacks: they go too.
     """
     temporaries = [_hidden_sibling(path, "partial") for path in paths]
     try:
@@ -42,7 +45,7 @@ def atomic_paths(paths: Sequence[Path], overwrite: bool = False) -> Iterator[lis
         for temporary in temporaries:
             for written in [*temporary.rglob("*"), temporary]:
                 _sync(written)
-        _publish(temporaries, paths, overwrite)
+        _publish(temporaries, paths, overwrite, stale)
         _sync(paths[0].parent)
     except OSError as error:
         raise SnapcubeError(
@@ -54,16 +57,19 @@ def atomic_paths(paths: Sequence[Path], overwrite: bool = False) -> Iterator[lis
             _remove(temporary)
 
 
-def _publish(temporaries: Sequence[Path], paths: Sequence[Path], overwrite: bool) -> None:
+def _publish(
+    temporaries: Sequence[Path], paths: Sequence[Path], overwrite: bool, stale: Sequence[Path]
+) -> None:
     for temporary, path in zip(temporaries, paths, strict=True):
         refuse_existing(path, overwrite)
         if path.is_dir() and not temporary.is_dir():
             raise SnapcubeError(f"{path} is a folder; name a file to write")
-    if overwrite and len(paths) == 1 and temporaries[0].is_file():
+    replaced = [*paths, *(path for path in stale if path.is_file())]
+    if overwrite and len(replaced) == 1 and temporaries[0].is_file():
         temporaries[0].replace(paths[0])
         return
     # No single rename swaps a folder or a group, so the old ones wait aside until the new are in.
-    old = {p: _hidden_sibling(p, "old") for p in paths if overwrite and os.path.lexists(p)}
+    old = {p: _hidden_sibling(p, "old") for p in replaced if overwrite and os.path.lexists(p)}
     with ExitStack() as undo:
         for path, aside in old.items():
             path.rename(aside)

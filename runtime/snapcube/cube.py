@@ -1,0 +1,212 @@
+"""A spectral cube, kept as a few coefficients a pixel until someone asks for bands."""
+
+import math
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from snapcube.backends import Array, like, namespace, to_host
+from snapcube.colour import srgb_codes, srgb_matrix
+from snapcube.errors import SnapcubeError
+from snapcube.resampling import resampling_matrix
+
+QUANTITIES = ("radiance", "reflectance")
+Region: TypeAlias = tuple[int | slice, int | slice] | np.ndarray
+
+_CHUNK_PIXELS = 8192  # a chunk stays in cache from one operation to the next
+_METERED_PIXELS = 16_384
+_UNLIT = 1e-3  # of the white's peak; dividing by less gives only noise
+
+
+class Cube:
+    """The spectrum at a pixel is `basis @ coefficients[:, row, column]`, clipped at 0.
+
+    `coefficients` is (K, H, W) and `basis` is (B, K). Coefficients and uncertainty may be on a
+    GPU, and stay there until they are asked for. `info` is JSON-able metadata, saved with the cube.
+    """
+
+    def __init__(
+        self,
+        coefficients: Array,
+        basis: np.ndarray,
+        wavelengths_nm: np.ndarray,
+        quantity: str = "radiance",
+        uncertainty: Array | None = None,
+        info: dict[str, Any] | None = None,
+    ) -> None:
+        xp = namespace(coefficients)
+        self.coefficients = xp.astype(coefficients, xp.float32, copy=False)
+        self.basis = np.ascontiguousarray(basis, np.float32)
+        self.wavelengths_nm = np.asarray(wavelengths_nm, np.float32)
+        self.quantity = quantity
+        self.info = dict(info or {})
+        self._uncertainty = uncertainty
+        self._check()
+
+    def _check(self) -> None:
+        shape, grid = tuple(self.coefficients.shape), self.wavelengths_nm
+        if len(shape) != 3 or 0 in shape or self.basis.shape != (*grid.shape, shape[0]):
+            raise SnapcubeError(
+                "a cube needs coefficients (K, height, width), a basis (bands, K) and wavelengths "
+                f"(bands), but their shapes are {shape}, {self.basis.shape} and {grid.shape}"
+            )
+        if grid.ndim != 1 or not np.isfinite(grid).all() or (np.diff(grid) <= 0).any():
+            raise SnapcubeError("a cube's wavelengths must be finite and increase")
+        if self.quantity not in QUANTITIES:
+            raise SnapcubeError(f"quantity must be radiance or reflectance, not {self.quantity!r}")
+        if self._uncertainty is not None and tuple(self._uncertainty.shape) != shape[1:]:
+            raise SnapcubeError(
+                f"uncertainty must be one {shape[1:]} map, not {tuple(self._uncertainty.shape)}"
+            )
+
+    @classmethod
+    def from_bands(
+        cls,
+        data: np.ndarray,
+        wavelengths_nm: np.ndarray,
+        quantity: str = "radiance",
+        uncertainty: np.ndarray | None = None,
+        info: dict[str, Any] | None = None,
+    ) -> "Cube":
+        """Wrap a (B, H, W) array."""
+        data, bands = np.asarray(data), np.size(wavelengths_nm)
+        if data.ndim != 3 or len(data) != bands:
+            raise SnapcubeError(
+                f"{bands} wavelengths need a ({bands}, height, width) array, not {data.shape}"
+            )
+        if data.dtype.kind not in "fiu" or not np.isfinite(data).all():
+            raise SnapcubeError("a cube must hold finite real numbers; replace NaN and infinity")
+        return cls(data, np.eye(bands), wavelengths_nm, quantity, uncertainty, info)
+
+    def __repr__(self) -> str:
+        first, last = self.wavelengths_nm[[0, -1]]
+        return f"<Cube {'×'.join(map(str, self.shape))}, {first:g}-{last:g} nm, {self.quantity}>"
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """(bands, height, width)"""
+        _, height, width = self.coefficients.shape
+        return len(self.basis), height, width
+
+    @cached_property
+    def data(self) -> np.ndarray:
+        """Every band: (B, H, W) NumPy float32."""
+        return _expand(self.basis, to_host(self.coefficients))
+
+    @cached_property
+    def uncertainty(self) -> np.ndarray | None:
+        """(H, W) NumPy float32: the predicted squared error, summed over bands."""
+        if self._uncertainty is None:
+            return None
+        return to_host(self._uncertainty).astype(np.float32, copy=False)
+
+    def band(self, nm: float) -> np.ndarray:
+        """The (H, W) image of the band nearest to `nm`."""
+        grid = self.wavelengths_nm
+        reach = np.diff(grid).max(initial=1) / 2
+        if not grid[0] - reach <= nm <= grid[-1] + reach:
+            raise SnapcubeError(f"no band at {nm:g} nm; choose from {grid[0]:g} to {grid[-1]:g}")
+        weights = like(self.basis[np.abs(grid - nm).argmin()], self.coefficients)
+        return np.maximum(to_host(weights @ self._pixels()), 0).reshape(self.shape[1:])
+
+    def spectrum(self, region: Region = np.s_[:, :]) -> np.ndarray:
+        """The (B,) mean over a `(row, column)` pixel, `np.s_[rows, columns]` or an (H, W) mask."""
+        chosen = to_host(self._select(region))
+        return _expand(self.basis, chosen).mean((1, 2), np.float64).astype(np.float32)
+
+    def _select(self, region: Region) -> Array:
+        _, height, width = self.shape
+        if isinstance(region, np.ndarray) and region.shape == (height, width) and region.any():
+            places = like(np.flatnonzero(region), self.coefficients)
+            return namespace(places).take(self._pixels(), places, axis=1)[:, None, :]
+        try:
+            rows, columns = map(_within, region, (height, width))
+            if len(region) == 2:
+                return self.coefficients[:, rows, columns]
+        except (IndexError, TypeError, ValueError):
+            pass
+        raise SnapcubeError(
+            f"that region has no pixels in this {height}×{width} cube; give (row, column), "
+            "np.s_[top:bottom, left:right] or a mask of that size"
+        )
+
+    def relative_to(self, white: np.ndarray) -> "Cube":
+        """Reflectance: this cube divided by the (B,) spectrum of a white reference.
+
+        Bands that the light leaves dark cannot be measured. They are filled from their
+        neighbours and listed in `info["unlit_bands_nm"]`.
+        """
+        white, grid = np.asarray(white, np.float32), self.wavelengths_nm
+        if white.shape != grid.shape or not np.isfinite(white).all():
+            raise SnapcubeError(f"a white reference must be {len(grid)} finite values, one a band")
+        if white.max() <= 0:
+            raise SnapcubeError("the white reference is black; take it from a lit, white surface")
+        lit = white > _UNLIT * white.max()
+        scaling = resampling_matrix(grid[lit], grid) / white[lit]
+        info = self.info if lit.all() else {**self.info, "unlit_bands_nm": grid[~lit].tolist()}
+        # The map does not say which bands hold the error, so take it as spread evenly.
+        growth = float(np.square(scaling).sum(1).mean())
+        uncertainty = None if self._uncertainty is None else self._uncertainty * growth
+        basis = scaling @ self.basis[lit]
+        return Cube(self.coefficients, basis, grid, "reflectance", uncertainty, info)
+
+    def rgb(self, white_level: float | None = None) -> np.ndarray:
+        """An (H, W, 3) uint8 sRGB picture, in which `white_level` is full scale.
+
+        By default that is 1 for reflectance, and follows the highlights for radiance.
+        """
+        if white_level is not None and not 0 < white_level < math.inf:
+            raise SnapcubeError(f"white_level must be a positive number, not {white_level}")
+        to_rgb = srgb_matrix(self.wavelengths_nm, self.quantity) @ self.basis
+        if white_level is None:
+            white_level = 1.0 if self.quantity == "reflectance" else self._highlights(to_rgb)
+        pixels = self._pixels()
+        weights, count = like((to_rgb.T / white_level).astype(np.float32), pixels), pixels.shape[1]
+        picture = np.empty((count, 3), np.uint8)
+        for chunk in _chunks(count, _CHUNK_PIXELS if isinstance(pixels, np.ndarray) else count):
+            picture[chunk] = to_host(srgb_codes(pixels[:, chunk].T @ weights))
+        return picture.reshape(*self.shape[1:], 3)
+
+    def _highlights(self, to_rgb: np.ndarray) -> float:
+        """The level that only glints exceed."""
+        stride = math.isqrt(math.prod(self.shape[1:]) // _METERED_PIXELS) or 1
+        sample = to_host(self.coefficients[:, ::stride, ::stride])
+        levels = np.tensordot(to_rgb, sample, 1).max(0)
+        # A small object on black is the subject, and no glint.
+        level = float(max(np.quantile(levels, 0.995), levels.max() / 8))
+        return level if level > 1e-30 else 1.0
+
+    def _pixels(self) -> Array:
+        rank = self.basis.shape[1]
+        return namespace(self.coefficients).reshape(self.coefficients, (rank, -1))
+
+    def save(self, path: str | Path, overwrite: bool = False) -> None:
+        """Write ENVI (.hdr), TIFF, .npz, .npy or a PNG picture, as the suffix says."""
+        from snapcube.formats.saving import save_cube
+
+        save_cube(self, Path(path), overwrite)
+
+
+def _within(index: int | slice, size: int) -> slice:
+    chosen = range(size)[index]
+    if isinstance(chosen, int):
+        return slice(chosen, chosen + 1)
+    first, last = sorted((chosen[0], chosen[-1]))
+    return slice(first, last + 1, abs(chosen.step))
+
+
+def _chunks(count: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def _expand(basis: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    bands, rank = basis.shape
+    if np.array_equal(basis, np.eye(bands)):
+        return np.maximum(coefficients, 0, order="C")
+    pixels = coefficients.reshape(rank, -1)
+    data = np.empty((bands, pixels.shape[1]), np.float32)
+    for chunk in _chunks(pixels.shape[1], _CHUNK_PIXELS):
+        np.maximum(basis @ pixels[:, chunk], 0, out=data[:, chunk])
+    return data.reshape(bands, *coefficients.shape[1:])

@@ -1,0 +1,119 @@
+"""What a cube file holds, whatever its format."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from snapcube.errors import SnapcubeError
+
+FORMAT_VERSION = 1
+MAX_BANDS = 4096
+MAX_VALUES = 2**30
+MAX_HEADER_BYTES = 2**24
+UNCERTAINTY_TAG = ".uncertainty"
+
+
+@dataclass(frozen=True, eq=False)
+class StoredCube:
+    data: np.ndarray  # (B, H, W), in the file's own type
+    wavelengths_nm: np.ndarray | None = None
+    quantity: str = "radiance"
+    uncertainty: np.ndarray | None = None
+    info: dict[str, Any] = field(default_factory=dict)
+
+
+def describe(
+    wavelengths_nm: np.ndarray, quantity: str, has_uncertainty: bool, info: dict[str, Any]
+) -> str:
+    """The one-line ASCII JSON that goes with a cube in every format."""
+    description = {
+        "snapcube_format": FORMAT_VERSION,
+        "wavelengths_nm": [float(str(nm)) for nm in wavelengths_nm],  # without float32's noise
+        "quantity": quantity,
+        "has_uncertainty": has_uncertainty,
+        "info": info,
+    }
+    try:
+        return json.dumps(description, default=_plain)
+    except (TypeError, ValueError) as error:
+        raise SnapcubeError(f"cannot save the cube's info: {error}; use JSON's types") from error
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, Path):
+        return str(value)
+    raise TypeError(f"it holds a {type(value).__name__}")
+
+
+def described(cube: StoredCube, text: str, path: Path) -> tuple[StoredCube, bool]:
+    """Apply the result of `describe`. Also returns whether an uncertainty map was saved."""
+    try:
+        description = json.loads(text)
+        if description["snapcube_format"] > FORMAT_VERSION:
+            raise SnapcubeError(f"{path} was saved by a newer snapcube; upgrade to read it")
+        cube = replace(
+            cube,
+            wavelengths_nm=np.array(description["wavelengths_nm"], float).ravel(),
+            quantity=description["quantity"],
+            info=dict(description["info"]),
+        )
+        return cube, bool(description["has_uncertainty"])
+    except (KeyError, TypeError, ValueError, RecursionError) as error:
+        raise SnapcubeError(f"the metadata of {path} is damaged; restore the file") from error
+
+
+def uncertainty_path(path: Path) -> Path:
+    """Where a format that holds one array a file keeps the uncertainty map."""
+    return path.with_suffix(UNCERTAINTY_TAG + path.suffix)
+
+
+def read_header(path: Path) -> str:
+    if path.stat().st_size > MAX_HEADER_BYTES:
+        raise SnapcubeError(f"{path} is over {MAX_HEADER_BYTES >> 20} MiB; is it really a header?")
+    return path.read_text("utf-8-sig", errors="replace")
+
+
+def check_size(shape: Sequence[int], path: Path) -> None:
+    """Refuse a (B, H, W) that is empty or past the limits. Call it before allocating."""
+    if min(shape) < 1 or shape[0] > MAX_BANDS or math.prod(shape) > MAX_VALUES:
+        raise SnapcubeError(
+            f"{path} is {'×'.join(map(str, shape))}, but a cube has 1 to {MAX_BANDS} bands and "
+            f"at most {MAX_VALUES:,} values; crop it, or correct its header"
+        )
+
+
+def in_nanometres(values: np.ndarray) -> np.ndarray | None:
+    """Wavelengths whose unit is not stated. None if they only number the bands."""
+    values = np.ravel(values).astype(float)
+    if values[0] in (0, 1) and (np.diff(values) == 1).all():
+        return None
+    return values * (1e9 if values.max() < 1e-4 else 1e3 if values.max() < 30 else 1)
+
+
+def bands_first(array: np.ndarray, bands: int | None, path: Path) -> np.ndarray:
+    """Find the spectral axis by its length."""
+    if bands is None:
+        raise missing_wavelengths(path)
+    axes = [axis for axis, size in enumerate(array.shape) if size == bands]
+    if not axes:
+        raise SnapcubeError(
+            f"{path} is {array.shape}, with no axis of {bands} bands; "
+            "store its wavelengths with it, one for each band"
+        )
+    if len(axes) > 1:
+        raise SnapcubeError(
+            f"{path} is {array.shape}, so its {bands} bands could lie along more than one axis; "
+            "crop it, or save it as ENVI"
+        )
+    return np.moveaxis(array, axes[0], 0)
+
+
+def missing_wavelengths(path: Path) -> SnapcubeError:
+    return SnapcubeError(f"{path} does not state its wavelengths; pass them as wavelengths_nm")
