@@ -103,7 +103,7 @@ class Calibration:
 
     def _settle_radiometry(self) -> None:
         put, (channels, bands) = partial(object.__setattr__, self), self.optics.response.shape
-        put("scale", float(positive("scale", self.scale, ())))
+        put("scale", float(positive("scale", self.scale, (), dtype=float)))
         gains = np.ones(channels) if self.white_balance is None else self.white_balance
         put("white_balance", positive("white_balance", gains, (channels,)))
         if self.noise is None:
@@ -112,8 +112,7 @@ class Calibration:
             raise SnapcubeError("a calibration's noise must be of type NoiseModel")
         put("gain_db", float(checked("gain_db", self.gain_db, (), dtype=float)))
         if self.exposure_us is not None:
-            positive("exposure_us", self.exposure_us, ())
-            put("exposure_us", float(self.exposure_us))
+            put("exposure_us", float(positive("exposure_us", self.exposure_us, (), dtype=float)))
         if self.white_reference is not None:
             put("white_reference", positive("white_reference", self.white_reference, (bands,)))
 
@@ -169,7 +168,7 @@ class Calibration:
             raise SnapcubeError(f"{path}: {error}") from error
 
     def _entries(self) -> dict[str, np.ndarray]:
-        entries = {}
+        entries: dict[str, Any] = {}
         for name in (each.name for each in fields(self)):
             value = getattr(self, name)
             if name in _PARTS:

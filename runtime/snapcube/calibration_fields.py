@@ -37,8 +37,10 @@ def checked(name: str, value: Any, *shapes: tuple[int, ...], dtype: Any = np.flo
     return values
 
 
-def positive(name: str, value: Any, *shapes: tuple[int, ...]) -> np.ndarray:
-    values = checked(name, value, *shapes)
+def positive(
+    name: str, value: Any, *shapes: tuple[int, ...], dtype: Any = np.float32
+) -> np.ndarray:
+    values = checked(name, value, *shapes, dtype=dtype)
     if (values <= 0).any():
         raise SnapcubeError(f"{name} must be above zero")
     return values

@@ -70,7 +70,7 @@ def white_balance_from_patch(measurement: Measurement, region: Region) -> np.nda
             raise SnapcubeError(
                 f"{clipped:.1%} of the white patch at {region} is saturated; shorten the exposure"
             )
-    shared = np.ones(patch.shape[1:], bool)
+    shared: Array = np.ones(patch.shape[1:], bool)
     if measurement.valid is not None:
         shared = to_host(region.cut(measurement.valid)).all(0)
     if shared.mean() < 0.5:

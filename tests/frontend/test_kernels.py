@@ -1,0 +1,63 @@
+"""The portable kernels against OpenCV's, on a device that refuses conversion to NumPy."""
+
+import array_api_strict as xp
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from frontend.plain_sensor import SHAPE, homography, plain_calibration
+from snapcube.frontend import Frontend, kernels_host, kernels_portable
+
+DEVICE = xp.Device("device1")
+ON = xp.empty(0, device=DEVICE)
+
+
+def fetch(array):
+    return np.from_dlpack(array.to_device(xp.Device("CPU_DEVICE")))
+
+
+@pytest.fixture
+def no_reading_back(monkeypatch):
+    """Makes every way of waiting for a device's value fail."""
+    for name in ("__bool__", "__int__", "__float__", "__index__"):
+        monkeypatch.setattr(type(ON), name, lambda _: pytest.fail("a value was read back"))
+
+
+def smooth(rng, shape):
+    """Gentle, because OpenCV 4 rounds positions to 1/32 of a pixel."""
+    y, x = np.indices(shape)
+    return (1 + np.sin(x / 2 + rng.random()) * np.cos(y / 3)).astype(np.float32)
+
+
+@pytest.mark.parametrize("frame", ["lit", "clipped", "black"])
+@pytest.mark.parametrize("bad_pixels", [True, False])
+def test_the_whole_frontend_agrees(frame, bad_pixels, no_reading_back):
+    changes = {} if bad_pixels else {"dark": 64, "bad_pixels": False}
+    calibration = plain_calibration(flat=0.9, **changes)
+    raw = (smooth(np.random.default_rng(0), SHAPE) * 1000 * (frame != "black")).astype(np.uint16)
+    if frame == "clipped":
+        raw[8:24, 8:100] = 4095
+    host, portable = (Frontend(calibration, on=on).process(raw) for on in (np.empty(0), ON))
+    assert portable.views.device == DEVICE
+    np.testing.assert_allclose(fetch(portable.views), host.views, atol=0.03)
+    assert np.abs(fetch(portable.views) - host.views).mean() < 0.002
+    assert (fetch(portable.valid) != host.valid).mean() < 0.005
+    assert fetch(portable.saturated).any() == (frame == "clipped")
+    assert fetch(portable.views).any() == (frame != "black")
+
+
+@settings(derandomize=True, max_examples=20, deadline=None)
+@given(st.floats(-180, 180), st.floats(-9, 9), st.floats(-9, 9), st.floats(-0.003, 0.003))
+def test_warps_agree(degrees, right, down, keystone):
+    rng, shape = np.random.default_rng(0), (18, 23)
+    image, mask = smooth(rng, (21, 20)), rng.random((21, 20)) < 0.02
+    geometry = homography(degrees, right, down, keystone), image.shape, shape
+    host, portable = kernels_host.Warp(*geometry, image), kernels_portable.Warp(*geometry, ON)
+    expected, got = np.empty(shape, np.float32), xp.empty(shape, dtype=xp.float32, device=DEVICE)
+    host(image, expected)
+    portable(xp.asarray(image, device=DEVICE), got)
+    np.testing.assert_allclose(fetch(got), expected, atol=0.015)
+    # The portable mask also covers taps whose weight rounds to nothing.
+    spread = fetch(portable.spread(xp.asarray(mask, device=DEVICE)))
+    assert not (host.spread(mask) & ~spread).any()

@@ -1,0 +1,158 @@
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from frontend.plain_sensor import BOXES, SHAPE, homography, plain_calibration, plain_optics
+from snapcube.calibration import Calibration, Layout, NoiseModel
+from snapcube.errors import SnapcubeError
+from snapcube.frontend import Frontend
+
+FIXTURE = Path(__file__).parent / "fixtures" / "version-1.calib"
+CALIBRATION = plain_calibration()
+CHANGES = {
+    "optics": plain_optics().with_gains(np.arange(1, 5)),
+    "bit_depth": 14,
+    "layout": Layout((1, 4), BOXES),
+    "scale": 0.1,
+    "saturation": 4000,
+    "dark": 60.5,
+    "flat": 0.5,
+    "bad_pixels": False,
+    "homographies": np.array([np.eye(3)] * 4),
+    "white_balance": [1, 2, 3, 4],
+    "noise": NoiseModel(1, 2),
+    "exposure_us": 1234.5,
+    "gain_db": 6.0,
+    "white_reference": [0.25, 0.5, 0.75],
+}
+
+
+def rewritten(tmp_path, **changes):
+    with np.load(FIXTURE) as archive:
+        entries = {name: v for name, v in (dict(archive) | changes).items() if v is not None}
+    np.savez(tmp_path / "changed.npz", **entries)
+    return tmp_path / "changed.npz"
+
+
+def test_the_version_1_file_opens_and_means_the_same():
+    calibration = Calibration.load(FIXTURE)
+    assert (calibration.bit_depth, calibration.saturation) == (10, 1000)
+    assert (calibration.exposure_us, calibration.gain_db) == (4000, 6)
+    assert calibration.noise == NoiseModel(2, 0.5)
+    assert calibration.notes == "Two views, 5 µm pixels"
+    assert calibration.optics.wavelengths_nm.tolist() == [450, 550, 650]
+    assert calibration.white_reference.tolist() == [0.25, 0.5, 0.75]
+    # Dark 16, flat 0.5, scale 0.001, gains 1 and 2, boxes at x = 0 and 10, a shift of one pixel.
+    raw = np.tile(16 + 10 * np.arange(18, dtype=np.uint16), (6, 1))
+    raw[2, 3] = 1023  # the bad pixel
+    measurement = Frontend(calibration).process(raw)
+    np.testing.assert_allclose(measurement.views[0, 2], 0.02 * np.arange(8), atol=1e-6)
+    np.testing.assert_allclose(measurement.views[1, 2, 1:], 0.04 * np.arange(10, 17), atol=1e-6)
+    assert measurement.valid[1, 2].tolist() == [False] + [True] * 7
+
+
+@pytest.mark.parametrize("name", ["camera.calib", "camera", "camera.npz"])
+def test_saving_keeps_everything_under_the_name_given(tmp_path, name):
+    saved = replace(CALIBRATION, **CHANGES, notes="bench 2\n€")
+    saved.save(tmp_path / name)
+    loaded = Calibration.load(tmp_path / name)
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+    assert (loaded.fingerprint, loaded.notes) == (saved.fingerprint, "bench 2\n€")
+    assert (loaded.layout.grid, loaded.noise) == ((1, 4), NoiseModel(1, 2))
+    for field in CHANGES.keys() - {"optics", "layout", "noise"}:
+        np.testing.assert_array_equal(getattr(loaded, field), CHANGES[field])
+
+
+def test_saving_never_overwrites_unasked(tmp_path):
+    path, update = tmp_path / "camera.calib", replace(CALIBRATION, gain_db=3)
+    CALIBRATION.save(path)
+    with pytest.raises(SnapcubeError, match="already exists"):
+        update.save(path)
+    assert Calibration.load(path).fingerprint == CALIBRATION.fingerprint
+    update.save(path, overwrite=True)
+    assert Calibration.load(path).gain_db == 3
+
+
+def test_the_fingerprint_follows_every_field_but_the_notes():
+    prints = {replace(CALIBRATION, **{name: v}).fingerprint for name, v in CHANGES.items()}
+    assert len(prints | {CALIBRATION.fingerprint}) == len(CHANGES) + 1
+    assert replace(CALIBRATION, notes="moved").fingerprint == CALIBRATION.fingerprint
+
+
+def test_it_keeps_its_own_copy_of_arrays():
+    dark = np.full(SHAPE, 60, np.float32)
+    calibration = replace(CALIBRATION, dark=dark)
+    dark[:] = 0
+    assert calibration.dark.min() == 60
+    assert not calibration.dark.flags.writeable
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"optics": "array"}, "optics"),
+        ({"optics": plain_optics(3)}, "4 sub-images.*3 views"),
+        ({"sensor_shape": (10**6, 10**6)}, "at most"),
+        ({"sensor_shape": (88, 100), "dark": 0, "flat": 1, "bad_pixels": False}, "off the sensor"),
+        ({"bit_depth": 12.5}, "whole"),
+        ({"bit_depth": 32}, "bit_depth"),
+        ({"saturation": 4096}, "saturation"),
+        ({"dark": np.zeros(SHAPE[::-1])}, "dark.*shape"),
+        ({"dark": 5000}, "dark"),
+        ({"flat": np.nan}, "flat.*NaN"),
+        ({"flat": -1}, "flat.*negative"),
+        ({"flat": 0}, "no usable pixel"),
+        ({"bad_pixels": np.full(SHAPE, 0.5)}, "bad_pixels"),
+        ({"homographies": [homography(0, 1, 0)] * 4}, "identity"),
+        ({"homographies": [np.eye(3)] + [np.zeros((3, 3))] * 3}, "homography 1"),
+        ({"homographies": [np.eye(3)] + [homography(0, -56, 0)] * 3}, "homography 1"),
+        ({"homographies": [np.eye(3), [1]]}, "homographies"),
+        ({"white_balance": [1, 1, 1, 0]}, "white_balance"),
+        ({"scale": 0}, "scale"),
+        ({"exposure_us": -1}, "exposure_us"),
+        ({"gain_db": "high"}, "gain_db"),
+        ({"noise": (1, 2)}, "noise"),
+        ({"white_reference": [1, 1]}, "white_reference"),
+        ({"notes": {}}, "notes"),
+    ],
+)
+def test_a_bad_field_is_named(changes, cause):
+    with pytest.raises(SnapcubeError, match=cause):
+        replace(CALIBRATION, **changes)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"snapcube_calibration": 2, "dark": None}, "format 2.*upgrade"),
+        ({"snapcube_calibration": "one"}, "version"),
+        ({"snapcube_calibration": None}, "not a calibration"),
+        ({"flat": None}, "lacks 'flat'"),
+        ({"noise.read": -1}, "read noise"),
+        ({"layout.boxes": np.zeros((2, 4))}, "sub-image"),
+        ({"notes": np.array([{}], object)}, "pickle"),
+    ],
+)
+def test_a_bad_file_is_named_with_its_fault(tmp_path, changes, cause):
+    with pytest.raises(SnapcubeError, match=f"changed.npz.*{cause}"):
+        Calibration.load(rewritten(tmp_path, **changes))
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(position=st.floats(0, 0.999), cut=st.booleans())
+def test_damage_is_refused_or_harmless(tmp_path_factory, position, cut):
+    data = bytearray(FIXTURE.read_bytes())
+    index = int(position * len(data))
+    data[index] ^= 0xFF
+    path = tmp_path_factory.getbasetemp() / "damaged.calib"
+    path.write_bytes(data[:index] if cut else data)
+    try:
+        fingerprint = Calibration.load(path).fingerprint
+    except SnapcubeError as error:
+        assert "damaged.calib" in str(error)
+    else:
+        assert fingerprint == Calibration.load(FIXTURE).fingerprint
