@@ -1,0 +1,128 @@
+import struct
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import scipy.io
+import tifffile
+from PIL import Image
+
+from formats.test_arrays import save_hdf5, save_matlab73
+from snapcube.errors import SnapcubeError
+from snapcube.formats.frames import count_frames, read_frames
+
+STACK = np.random.default_rng(0).integers(0, 4096, (5, 18, 26), dtype=np.uint16)
+FRAME = STACK[0]
+REAL_CASSI = Path(__file__).parents[3] / "shared/real/cassi/scene1.mat"
+
+STACK_WRITERS = {
+    "plain.tif": tifffile.imwrite,
+    "big_endian.tif": lambda path, s: tifffile.imwrite(path, s, byteorder=">", bigtiff=True),
+    "lzw.tif": lambda path, s: cv2.imwritemulti(str(path), list(s)),
+    "imagej.tif": lambda path, s: tifffile.imwrite(path, s, imagej=True),
+    "imagej_one_page.tif": lambda path, s: tifffile.imwrite(path, s, imagej=True, truncate=True),
+    "a.npy": np.save,
+    "fortran.npy": lambda path, s: np.save(path, np.asfortranarray(s, ">u2")),
+    "named.npz": lambda path, s: np.savez(path, Raw=s, dark=s[0], exposure=3),
+    "listed.npz": lambda path, s: np.savez_compressed(path, *s),
+    "v5.mat": lambda path, s: scipy.io.savemat(path, {"y": np.dstack(s), "t": np.arange(5)}),
+    "v73.mat": lambda path, s: save_matlab73(path, y=np.dstack(s)),
+    "a.h5": lambda path, s: save_hdf5(path, y=s),
+}
+
+
+@pytest.fixture(params=STACK_WRITERS)
+def stack_file(request, tmp_path):
+    STACK_WRITERS[request.param](tmp_path / request.param, STACK)
+    return tmp_path / request.param
+
+
+def test_stacks_come_back_exactly(stack_file):
+    frames = list(read_frames(stack_file))
+    np.testing.assert_array_equal(frames, STACK)
+    assert all(f.dtype == np.uint16 and f.flags.c_contiguous and f.flags.owndata for f in frames)
+    assert count_frames(stack_file) == len(STACK)
+
+
+def test_a_cut_stack_never_loses_frames_silently(stack_file):
+    whole = stack_file.read_bytes()
+    for length in range(0, len(whole), len(whole) // 41):
+        stack_file.write_bytes(whole[:length])
+        try:
+            frames = list(read_frames(stack_file))
+        except SnapcubeError as error:
+            assert stack_file.name in str(error)
+        else:
+            np.testing.assert_array_equal(frames, STACK, f"cut at {length} of {len(whole)}")
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_grey_images_keep_their_counts(tmp_path, suffix, dtype, channels):
+    frame = FRAME.astype(dtype)
+    planes = [frame, frame, frame, np.full_like(frame, np.iinfo(dtype).max)]
+    path = tmp_path / f"a{suffix}"
+    cv2.imwrite(str(path), np.dstack(planes[:channels]))
+    (read,) = read_frames(path)
+    np.testing.assert_array_equal(read, frame, strict=True)
+
+
+def test_a_cut_png_is_refused(tmp_path):
+    whole = cv2.imencode(".png", FRAME)[1].tobytes()
+    for length in range(0, len(whole) - 12, 37):
+        (tmp_path / "a.png").write_bytes(whole[:length])
+        with pytest.raises(SnapcubeError, match="cannot read"):
+            list(read_frames(tmp_path / "a.png"))
+
+
+def test_thumbnails_are_not_frames(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
+        tiff.write(FRAME)
+        tiff.write(FRAME[::2, ::2], subfiletype=1)
+    np.testing.assert_array_equal(list(read_frames(tmp_path / "a.tif")), [FRAME])
+
+
+def save_huge_png(path):
+    data = bytearray(cv2.imencode(".png", FRAME)[1])
+    struct.pack_into(">II", data, 16, 30_000, 30_000)
+    path.write_bytes(data)
+
+
+def save_huge_tiff(path):
+    tifffile.imwrite(path, FRAME, metadata=None)
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        for tag in ("ImageWidth", "ImageLength"):
+            tiff.pages[0].tags[tag].overwrite(30_000)
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "message"),
+    [
+        ("a.png", lambda p: cv2.imwrite(str(p), np.dstack(STACK[:3])), "colour"),
+        ("a.tif", lambda p: tifffile.imwrite(p, STACK[:3], photometric="rgb"), "colour"),
+        ("a.npy", lambda p: np.save(p, np.dstack(STACK[:3])), "colour"),
+        ("a.npy", lambda p: np.save(p, np.dstack(STACK)), "frames, height, width"),
+        ("a.mat", lambda p: scipy.io.savemat(p, {"y": STACK}), "height, width, frames"),
+        ("a.npy", lambda p: np.save(p, FRAME[0]), "holds no frame"),
+        ("a.npy", lambda p: np.save(p, STACK[:0]), "0 frames"),
+        ("a.npy", lambda p: np.save(p, FRAME * 1j), "complex"),
+        ("a.npz", lambda p: np.savez(p, a=FRAME, b=FRAME), "several images"),
+        ("a.png", lambda p: Image.new("1", (8, 8)).save(p), "1 bits"),
+        ("a.png", lambda p: Image.new("L", (8, 8)).save(p, "JPEG"), "JPEG"),
+        ("a.png", save_huge_png, "30000×30000"),
+        ("a.tif", save_huge_tiff, "30000×30000"),
+        ("a.png", lambda p: None, "No such file"),
+    ],
+)
+def test_what_is_not_a_frame_is_refused_with_the_cause(tmp_path, name, write, message):
+    write(tmp_path / name)
+    with pytest.raises(SnapcubeError, match=message):
+        list(read_frames(tmp_path / name))
+
+
+@pytest.mark.skipif(not REAL_CASSI.exists(), reason="needs the shared CASSI captures")
+def test_a_real_matlab_capture():
+    (frame,) = read_frames(REAL_CASSI)
+    assert frame.shape == (660, 714)
