@@ -14,7 +14,7 @@ ON = xp.empty(0, device=DEVICE)
 
 
 def fetch(array):
-    return np.from_dlpack(array.to_device(xp.Device("CPU_DEVICE")))
+    return array._array  # `to_device` fails on NumPy 1.26
 
 
 @pytest.fixture
