@@ -1,6 +1,9 @@
 """A spectral cube, kept as a few coefficients a pixel until someone asks for bands."""
 
 import math
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -15,7 +18,9 @@ from snapcube.resampling import resampling_matrix
 QUANTITIES = ("radiance", "reflectance")
 Region: TypeAlias = tuple[int | slice, int | slice] | np.ndarray
 
-_CHUNK_PIXELS = 8192  # a chunk stays in cache from one operation to the next
+_CHUNK_PIXELS = 16_384  # a chunk stays in cache from one operation to the next
+_THREADED_PIXELS = 131_072  # below this, starting a thread costs more than it saves
+_BLAS_BLOCK = 262_144  # OpenBLAS threads larger products itself, which is slow for thin ones
 _METERED_PIXELS = 16_384
 _UNLIT = 1e-3  # of the white's peak; dividing by less gives only noise
 
@@ -122,15 +127,13 @@ class Cube:
             places = like(np.flatnonzero(region), self.coefficients)
             return namespace(places).take(self._pixels(), places, axis=1)[:, None, :]
         try:
-            rows, columns = map(_within, region, (height, width))
-            if len(region) == 2:
-                return self.coefficients[:, rows, columns]
-        except (IndexError, TypeError, ValueError):
-            pass
-        raise SnapcubeError(
-            f"that region has no pixels in this {height}×{width} cube; give (row, column), "
-            "np.s_[top:bottom, left:right] or a mask of that size"
-        )
+            rows, columns = region
+            return self.coefficients[:, _within(rows, height), _within(columns, width)]
+        except (IndexError, TypeError, ValueError) as error:
+            raise SnapcubeError(
+                f"that region has no pixels in this {height}×{width} cube; give (row, column), "
+                "np.s_[top:bottom, left:right] or a mask of that size"
+            ) from error
 
     def relative_to(self, white: np.ndarray) -> "Cube":
         """Reflectance: this cube divided by the (B,) spectrum of a white reference.
@@ -162,11 +165,11 @@ class Cube:
         to_rgb = srgb_matrix(self.wavelengths_nm, self.quantity) @ self.basis
         if white_level is None:
             white_level = 1.0 if self.quantity == "reflectance" else self._highlights(to_rgb)
-        pixels = self._pixels()
-        weights, count = like((to_rgb.T / white_level).astype(np.float32), pixels), pixels.shape[1]
-        picture = np.empty((count, 3), np.uint8)
-        for chunk in _chunks(count, _CHUNK_PIXELS if isinstance(pixels, np.ndarray) else count):
-            picture[chunk] = to_host(srgb_codes(pixels[:, chunk].T @ weights))
+        pixels, weights = self._pixels(), (to_rgb / white_level).astype(np.float32)
+        if isinstance(pixels, np.ndarray):
+            picture = _paint(weights, pixels)
+        else:
+            picture = to_host(srgb_codes(pixels.T @ like(weights.T, pixels)))
         return picture.reshape(*self.shape[1:], 3)
 
     def _highlights(self, to_rgb: np.ndarray) -> float:
@@ -197,16 +200,60 @@ def _within(index: int | slice, size: int) -> slice:
     return slice(first, last + 1, abs(chosen.step))
 
 
-def _chunks(count: int, size: int) -> list[slice]:
-    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
-
-
 def _expand(basis: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
     bands, rank = basis.shape
-    if np.array_equal(basis, np.eye(bands)):
+    if bands == rank and np.array_equal(basis, np.eye(bands)):
         return np.maximum(coefficients, 0, order="C")
     pixels = coefficients.reshape(rank, -1)
     data = np.empty((bands, pixels.shape[1]), np.float32)
-    for chunk in _chunks(pixels.shape[1], _CHUNK_PIXELS):
-        np.maximum(basis @ pixels[:, chunk], 0, out=data[:, chunk])
+    zeros = np.zeros(_CHUNK_PIXELS, np.float32)  # NumPy vectorises against a row, but not a scalar
+
+    def clip(chunk: slice, values: np.ndarray) -> None:
+        np.maximum(values, zeros[: values.shape[1]], out=data[:, chunk])
+
+    _multiply_in_chunks(basis, pixels, clip)
     return data.reshape(bands, *coefficients.shape[1:])
+
+
+def _paint(to_rgb: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    picture = np.empty((pixels.shape[1], 3), np.uint8)
+
+    def encode(chunk: slice, linear: np.ndarray) -> None:
+        if not np.isfinite(linear).all():
+            raise SnapcubeError("cannot draw a cube that holds NaN or infinity; replace them")
+        for channel, values in enumerate(linear):
+            picture[chunk, channel] = srgb_codes(values)
+
+    _multiply_in_chunks(to_rgb, pixels, encode)
+    return picture
+
+
+def _multiply_in_chunks(
+    matrix: np.ndarray, pixels: np.ndarray, consume: Callable[[slice, np.ndarray], None]
+) -> None:
+    """Hand each chunk of `matrix @ pixels` to `consume` while it is in cache, on several cores."""
+    count = pixels.shape[1]
+    block = 1 << min(10, max(6, int(math.log2(_BLAS_BLOCK / matrix.size))))
+
+    def blocks(rows: np.ndarray) -> np.ndarray:
+        return rows.reshape(len(rows), -1, block).swapaxes(0, 1)
+
+    def work(start: int, stop: int) -> None:
+        # The spare columns keep rows from sharing cache sets.
+        scratch = np.empty((len(matrix), min(count, _CHUNK_PIXELS) + 16), np.float32)
+        for first in range(start, stop, _CHUNK_PIXELS):
+            chunk = slice(first, min(first + _CHUNK_PIXELS, stop))
+            given, product = pixels[:, chunk], scratch[:, : chunk.stop - first]
+            whole = given.shape[1] // block * block
+            np.matmul(matrix, blocks(given[:, :whole]), out=blocks(product[:, :whole]))
+            np.matmul(matrix, given[:, whole:], out=product[:, whole:])
+            consume(chunk, product)
+
+    # One long run a thread, so that each takes the page faults of its own part of the output.
+    threads = max(1, min(os.cpu_count() or 1, count // _THREADED_PIXELS))
+    run = math.ceil(count / threads / _CHUNK_PIXELS) * _CHUNK_PIXELS
+    with ThreadPoolExecutor(threads) as pool:
+        others = [pool.submit(work, at, min(at + run, count)) for at in range(run, count, run)]
+        work(0, min(run, count))
+        for other in others:
+            other.result()

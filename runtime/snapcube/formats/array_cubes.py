@@ -16,7 +16,6 @@ from snapcube.formats.stored import (
     uncertainty_path,
 )
 
-SUFFIXES = (".npz", ".npy", ".mat", ".h5", ".hdf5", ".hdf", ".he5")
 _CUBE_NAMES = ("data", "cube", "hsi", "img", "rad", "radiance", "ref", "reflectance", "truth", "gt")
 _GRID_NAMES = (
     *("wavelengths_nm", "wavelength_nm", "wavelengths", "wavelength", "wave", "waves"),

@@ -4,10 +4,12 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image
 
 from snapcube.errors import SnapcubeError
+from snapcube.formats.arrays import reading
 from snapcube.formats.stored import StoredCube, check_size
 
 SUFFIXES = (".png", ".tif", ".tiff", ".pgm", ".bmp", ".jpg", ".jpeg")
@@ -53,12 +55,12 @@ def _are_wavelengths(numbers: np.ndarray, example: Path) -> bool:
 
 
 def _read_band(path: Path, bands: int) -> np.ndarray:
-    try:
-        with Image.open(path) as image:
-            check_size((bands, image.height, image.width), path.parent)
-            pixels = np.asarray(image.convert("RGB") if image.mode in ("P", "LA") else image)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise SnapcubeError(f"cannot read {path} ({error}); is it whole, and an image?") from error
+    with reading(path), Image.open(path) as image:
+        check_size((bands, image.height, image.width), path.parent)
+        # Pillow reads the size without decoding, but would cut 16-bit colour down to 8 bits.
+        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+        if pixels is None:
+            raise ValueError("its pixels do not decode")
     if pixels.ndim == 2:
         return pixels
     if (pixels[..., :3] != pixels[..., :1]).any():

@@ -10,6 +10,7 @@ import numpy as np
 from snapcube.cube import Cube
 from snapcube.errors import SnapcubeError
 from snapcube.formats import array_cubes, envi
+from snapcube.formats.arrays import ARRAY_SUFFIXES, reading
 from snapcube.formats.band_images import band_files, read_band_images
 from snapcube.formats.saving import output_files
 from snapcube.formats.stored import UNCERTAINTY_TAG, StoredCube, check_size, missing_wavelengths
@@ -19,7 +20,7 @@ from snapcube.resampling import resampling_matrix
 __all__ = ["output_files", "read_cube", "read_cube_folder"]
 
 _TIFF_SUFFIXES = (".tif", ".tiff")
-_CUBE_SUFFIXES = (".hdr", *_TIFF_SUFFIXES, *array_cubes.SUFFIXES)
+_CUBE_SUFFIXES = (".hdr", *_TIFF_SUFFIXES, *ARRAY_SUFFIXES)
 _KINDS = "ENVI, TIFF, NumPy, MATLAB, HDF5 or a folder of band images"
 _GRID_SLACK_NM = 5.0  # how far a cube's end bands may be held
 _LARGEST_UNSCALED = 2.0  # glints take reflectance a little past 1
@@ -36,12 +37,10 @@ def read_cube_folder(folder: str | Path, wavelengths_nm: np.ndarray) -> dict[str
     A cube of integers, or of values far past 1, is scaled to peak 1.
     """
     folder, grid = Path(folder), np.asarray(wavelengths_nm, np.float32)
-    try:
-        paths = list(_find_cubes(folder)) if folder.is_dir() else None
-    except OSError as error:
-        raise SnapcubeError(f"cannot list {folder} ({error}); check its permissions") from error
-    if paths is None:
+    if not folder.is_dir():
         raise SnapcubeError(f"{folder} is not a folder; name the folder that holds the cubes")
+    with reading(folder):
+        paths = list(_find_cubes(folder))
     if not paths:
         raise SnapcubeError(f"{folder} holds no cubes; they may be {_KINDS}")
     return {name: _on_grid(path, grid) for name, path in _by_name(paths, folder).items()}
@@ -100,10 +99,8 @@ def _band_weights(known: np.ndarray, grid: np.ndarray) -> np.ndarray:
 
 def _read(path: Path, fallback_nm: np.ndarray | None) -> tuple[Cube, bool]:
     """The cube, and whether it was stored as integers."""
-    try:
+    with reading(path):
         stored = _read_stored(path, None if fallback_nm is None else len(fallback_nm))
-    except OSError as error:
-        raise SnapcubeError(f"cannot read {path} ({error}); check the path") from error
     if stored.data.ndim != 3:
         raise SnapcubeError(f"{path} is {stored.data.shape}; a cube has three dimensions")
     check_size(stored.data.shape, path)
@@ -137,6 +134,6 @@ def _read_stored(path: Path, bands: int | None) -> StoredCube:
         return envi.read_envi(path)
     if suffix in _TIFF_SUFFIXES:
         return read_tiff(path, bands)
-    if suffix in array_cubes.SUFFIXES:
+    if suffix in ARRAY_SUFFIXES:
         return array_cubes.read_array_cube(path, bands)
     raise SnapcubeError(f"cannot read a cube from {path}; give {_KINDS}")

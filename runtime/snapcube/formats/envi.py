@@ -33,8 +33,9 @@ def write_envi(
     description: str | None = None,
 ) -> None:
     bands, lines, samples = data.shape
-    fields = {"samples": samples, "lines": lines, "bands": bands, "header offset": 0}
-    fields |= {"file type": "ENVI Standard", "data type": 4, "interleave": "bsq", "byte order": 0}
+    fields: dict[str, object] = {"samples": samples, "lines": lines, "bands": bands}
+    fields |= {"file type": "ENVI Standard", "header offset": 0}
+    fields |= {"data type": 4, "interleave": "bsq", "byte order": 0}
     if wavelengths_nm is not None:
         fields["wavelength units"] = "Nanometers"
         fields["wavelength"] = _braced(", ".join(map(str, wavelengths_nm)))
@@ -84,9 +85,10 @@ def _parse(header: Path) -> dict[str, str]:
     remaining = (line for line in lines if line and not line.startswith(";"))
     if not next(remaining, "").upper().startswith("ENVI"):
         raise SnapcubeError(f"{header} is not an ENVI header: its first line must be ENVI")
-    fields = {}
+    fields, key = {}, ""
     for line in remaining:
-        key, _, value = line.partition("=")
+        # A list may open on the line after its key.
+        key, value = (key, line) if line.startswith("{") else line.partition("=")[::2]
         parts = [value.strip()]
         while parts[0].startswith("{") and "}" not in parts[-1]:
             parts.append(next(remaining, "}"))

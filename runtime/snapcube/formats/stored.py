@@ -1,5 +1,6 @@
 """What a cube file holds, whatever its format."""
 
+import codecs
 import json
 import math
 from collections.abc import Sequence
@@ -77,7 +78,9 @@ def uncertainty_path(path: Path) -> Path:
 def read_header(path: Path) -> str:
     if path.stat().st_size > MAX_HEADER_BYTES:
         raise SnapcubeError(f"{path} is over {MAX_HEADER_BYTES >> 20} MiB; is it really a header?")
-    return path.read_text("utf-8-sig", errors="replace")
+    raw = path.read_bytes()
+    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return raw.decode("utf-16" if wide else "utf-8-sig", errors="replace")
 
 
 def check_size(shape: Sequence[int], path: Path) -> None:

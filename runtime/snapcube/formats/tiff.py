@@ -10,6 +10,7 @@ import numpy as np
 import tifffile
 
 from snapcube.errors import SnapcubeError
+from snapcube.formats.arrays import reading
 from snapcube.formats.stored import StoredCube, bands_first, check_size, described, in_nanometres
 
 _GDAL_METADATA = 42112
@@ -70,13 +71,8 @@ def read_tiff(path: Path, bands: int | None) -> StoredCube:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
-    try:
-        with tifffile.TiffFile(path) as tiff:
-            yield tiff
-    except SnapcubeError:
-        raise
-    except Exception as error:  # A damaged file can fail anywhere in the parser or its codecs.
-        raise SnapcubeError(f"cannot read {path} ({error}); is it whole, and a TIFF?") from error
+    with reading(path), tifffile.TiffFile(path) as tiff:
+        yield tiff
 
 
 def _is_ours(tiff: tifffile.TiffFile) -> bool:
