@@ -1,0 +1,141 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import rasterio
+import spectral
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+from snapcube.cube import Cube
+from snapcube.errors import SnapcubeError
+from snapcube.formats.cubes import output_files, read_cube
+
+pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+
+NM = np.array([450.5, 532.1, 600, 650.25], np.float32)
+DATA = np.arange(24, dtype=np.float32).reshape(4, 2, 3) / 32
+UNCERTAINTY = np.arange(6, dtype=np.float32).reshape(2, 3) / 64
+INFO = {"note": "leaf }\nbands = 9\n; wavelength = {1, 2} 5% µm", "frame": 7}
+CUBE = Cube.from_bands(DATA, NM, "reflectance", UNCERTAINTY, INFO)
+DATA_SUFFIXES = [".hdr", ".tif", ".npz", ".npy"]
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def assert_same(cube, truth):
+    np.testing.assert_array_equal(cube.data, truth.data)
+    np.testing.assert_array_equal(cube.wavelengths_nm, truth.wavelengths_nm)
+    np.testing.assert_array_equal(cube.uncertainty, truth.uncertainty)
+    assert (cube.quantity, cube.info) == (truth.quantity, truth.info)
+
+
+@pytest.mark.parametrize("suffix", [*DATA_SUFFIXES, ".img", ".HDR", ".TIFF", ".NPY", ".NPZ"])
+def test_a_saved_cube_comes_back_from_the_files_announced(tmp_path, suffix):
+    path = tmp_path / f"scan.v2{suffix}"
+    CUBE.save(path)
+    assert set(tmp_path.iterdir()) == set(output_files(path))
+    assert_same(read_cube(path), CUBE)
+
+
+@pytest.mark.parametrize("suffix", DATA_SUFFIXES)
+@settings(derandomize=True, deadline=None, max_examples=15)
+@given(shape=st.tuples(*[st.integers(1, 4)] * 3), info=st.dictionaries(st.text(), st.text()))
+def test_any_shape_and_text_survive(tmp_path_factory, suffix, shape, info):
+    data = np.random.default_rng(0).random(shape)
+    cube = Cube.from_bands(data, NM[: shape[0]], uncertainty=data[0], info=info)
+    path = tmp_path_factory.mktemp("cube") / f"c{suffix}"
+    cube.save(path)
+    assert_same(read_cube(path), cube)
+
+
+@pytest.mark.parametrize("suffix", DATA_SUFFIXES)
+def test_version_1_files_still_open(suffix):
+    assert_same(read_cube(FIXTURES / f"cube-1{suffix}"), CUBE)
+
+
+def test_a_newer_version_is_refused(tmp_path):
+    CUBE.save(tmp_path / "c.npy")
+    (tmp_path / "c.npy.json").write_text('{"snapcube_format": 2}')
+    with pytest.raises(SnapcubeError, match="upgrade"):
+        read_cube(tmp_path / "c.npy")
+
+
+def test_spectral_python_opens_envi(tmp_path):
+    CUBE.save(tmp_path / "c.hdr")
+    image = spectral.open_image(str(tmp_path / "c.hdr"))
+    np.testing.assert_array_equal(image.open_memmap(interleave="bsq"), DATA)
+    assert image.bands.centers == [450.5, 532.1, 600, 650.25]
+    assert image.bands.band_unit == "Nanometers"
+
+
+@pytest.mark.parametrize("suffix", [".img", ".tif"])
+def test_gdal_opens_it_with_wavelengths(tmp_path, suffix):
+    long_info = {**INFO, "log": "x" * 30_000}
+    Cube.from_bands(DATA, NM, "radiance", UNCERTAINTY, long_info).save(tmp_path / f"c{suffix}")
+    with rasterio.open(tmp_path / f"c{suffix}") as image:
+        np.testing.assert_array_equal(image.read(), DATA)
+        tags = [image.tags(band) for band in image.indexes]
+    assert [float(tag["wavelength"]) for tag in tags] == [450.5, 532.1, 600, 650.25]
+    assert tags[0]["wavelength_units"] == "Nanometers"
+    second = (
+        f"{tmp_path}/c.uncertainty.img" if suffix == ".img" else f"GTIFF_DIR:2:{tmp_path}/c.tif"
+    )
+    with rasterio.open(second) as image:
+        np.testing.assert_array_equal(image.read(1), UNCERTAINTY)
+
+
+def test_png_is_the_picture(tmp_path):
+    CUBE.save(tmp_path / "c.png")
+    with Image.open(tmp_path / "c.png") as image:
+        np.testing.assert_array_equal(image, CUBE.rgb())
+        assert json.loads(image.text["snapcube"])["info"] == INFO
+
+
+@pytest.mark.parametrize("suffix", [*DATA_SUFFIXES, ".png"])
+def test_no_file_is_overwritten_unasked(tmp_path, suffix):
+    for taken in output_files(tmp_path / f"c{suffix}"):
+        taken.write_text("mine")
+        with pytest.raises(SnapcubeError, match="already exists"):
+            CUBE.save(tmp_path / f"c{suffix}")
+        assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+        taken.unlink()
+
+
+@pytest.mark.parametrize("suffix", DATA_SUFFIXES)
+def test_overwriting_leaves_no_old_uncertainty(tmp_path, suffix):
+    CUBE.save(tmp_path / f"c{suffix}")
+    plain = Cube.from_bands(DATA * 2, NM)
+    plain.save(tmp_path / f"c{suffix}", overwrite=True)
+    assert_same(read_cube(tmp_path / f"c{suffix}"), plain)
+    assert not list(tmp_path.glob("*uncertainty*"))
+
+
+def test_info_may_hold_numpy_numbers_but_no_other_objects(tmp_path):
+    Cube.from_bands(DATA, NM, info={"gain": np.float32(2)}).save(tmp_path / "a.npz")
+    assert read_cube(tmp_path / "a.npz").info == {"gain": 2}
+    with pytest.raises(SnapcubeError, match="info"):
+        Cube.from_bands(DATA, NM, info={"x": object()}).save(tmp_path / "b.npz")
+
+
+def test_an_unknown_suffix_is_refused_early():
+    with pytest.raises(SnapcubeError, match=r"\.hdr"):
+        output_files("cube.xlsx")
+
+
+@pytest.mark.parametrize("suffix", DATA_SUFFIXES)
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(place=st.floats(0, 1, exclude_max=True), byte=st.none() | st.integers(0, 255))
+def test_damage_gives_a_cube_or_one_line(tmp_path_factory, suffix, place, byte):
+    folder = tmp_path_factory.mktemp("damaged")
+    for file in output_files(FIXTURES / f"cube-1{suffix}"):
+        (folder / file.name).write_bytes(file.read_bytes())
+    path = folder / f"cube-1{suffix}"
+    whole = path.read_bytes()
+    at = int(place * len(whole))
+    path.write_bytes(whole[:at] + (b"" if byte is None else bytes([byte]) + whole[at + 1 :]))
+    try:
+        assert np.isfinite(read_cube(path).data).all()
+    except SnapcubeError as error:
+        assert "cube-1" in str(error) and "\n" not in str(error)
