@@ -24,6 +24,14 @@ class Frame:
     """The file's stem, with the page number for multi-page files. Empty for cameras."""
     truth: np.ndarray | None = None
     """(bands, H, W) scene that was rendered. Only simulated cameras know it."""
+    camera_timestamp_ns: int | None = None
+    """The camera's own clock, which starts anywhere and may restart on a reconnect."""
+    exposure_us: float | None = None
+    """As read back from the camera. None where unknown, like the fields below."""
+    gain_db: float | None = None
+    pixel_format: str | None = None
+    """The format on the wire, such as "BayerRG12p". `raw` is always unpacked."""
+    bit_depth: int | None = None
 
 
 class Source(ABC):

@@ -1,0 +1,314 @@
+"""The capture process: finds a camera through harvesters and sends its frames to the parent."""
+
+import ctypes
+import logging
+import os
+import signal
+import time
+from collections import Counter
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+from harvesters.core import Callback, Harvester, ParameterKey, ParameterSet
+from harvesters.util.pfnc import dict_by_ints as pixel_format_names
+
+from snapcube.errors import SnapcubeError
+from snapcube.sources import camera_nodes
+from snapcube.sources.camera_nodes import GENICAM_ERRORS, Nodes, first_line
+from snapcube.sources.camera_settings import CameraInfo, CameraSettings
+from snapcube.sources.capture_process import Channel, Message, back_off_s
+from snapcube.sources.pixel_formats import bit_depth, decode
+
+_FETCH_S = 0.02
+_HEARTBEAT_S = 0.1
+_PROBE_S = 0.5
+_BUFFERS = 8
+_SEARCHES_PER_PROCESS = 100  # bounds whatever a producer leaks each time it is reloaded
+_PR_SET_PDEATHSIG = 1
+
+_USB_ADVICE = (
+    " (for USB3, also raise /sys/module/usbcore/parameters/usbfs_memory_mb to 1000, "
+    "and check the udev rules)"
+)
+
+
+def main(socket_fd: int, memory_fd: int) -> None:
+    # A hung producer must not keep the camera after the parent is killed.
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    channel = Channel(socket_fd, memory_fd)
+    silent = logging.Logger("harvesters", logging.CRITICAL + 1)
+    harvester = Harvester(config=ParameterSet({ParameterKey.LOGGER: silent}))
+    try:
+        if request := channel.receive(60):
+            _serve(channel, harvester, request)
+    except EOFError:
+        pass
+    except SnapcubeError as error:
+        channel.send("error", problem=str(error))
+    except (*GENICAM_ERRORS, OSError) as error:
+        problem = f"the camera's driver failed ({first_line(error)}); check the camera's cable"
+        channel.send("error", problem=problem)
+    with suppress(Exception):  # after an unplug, releasing the camera fails in many ways
+        harvester.reset()
+    os._exit(0)  # finalizers would try that again
+
+
+def _serve(channel: Channel, harvester: Harvester, request: Message) -> None:
+    _load_producers(harvester, request["producers"])
+    if request["kind"] == "list":
+        channel.send("cameras", cameras=[asdict(camera) for camera in _discover(harvester)])
+        return
+    camera, device = _wait_for_camera(channel, harvester, request)
+    advice = _USB_ADVICE if camera.transport == "U3V" else ""
+    try:
+        config = ParameterSet({ParameterKey.ENABLE_AUTO_CHUNK_DATA_UPDATE: False})
+        acquirer = harvester.create(device, config=config)
+    except GENICAM_ERRORS as error:
+        raise SnapcubeError(
+            f"cannot open {camera} ({first_line(error)}); "
+            f"close any other program that uses it{advice}"
+        ) from error
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # create() installs a handler that frees buffers
+    try:
+        _Capture(channel, acquirer, camera, request).run()
+    except (*GENICAM_ERRORS, TimeoutError) as error:
+        raise SnapcubeError(
+            f"lost {camera}: {first_line(error)}; check its cable, power and bandwidth{advice}"
+        ) from error
+
+
+def _load_producers(harvester: Harvester, producers: list[str]) -> None:
+    failures = []
+    for producer in producers:
+        try:
+            harvester.add_file(producer, check_validity=True)
+        except OSError as error:
+            failures.append(first_line(error))
+    if not harvester.files:
+        raise SnapcubeError(
+            f"cannot load a GenTL producer ({'; '.join(failures)}); "
+            "install the vendor's driver for this processor"
+        )
+
+
+def _discover(harvester: Harvester) -> dict[CameraInfo, Any]:
+    """Never call this with a camera open: harvesters would close it."""
+    harvester.update()
+    found: dict[tuple[str, str], tuple[CameraInfo, Any]] = {}
+    for device in harvester.device_info_list:
+        facts = device.property_dict
+        camera = CameraInfo(
+            serial=facts["serial_number"] or facts["id_"],
+            vendor=facts["vendor"] or "",
+            model=facts["model"] or "",
+            transport=facts["tl_type"] or "",
+            producer=device.parent.parent.parent.path_name,
+        )
+        # Several producers, or several network ports, can see the same camera.
+        found.setdefault((camera.model, camera.serial), (camera, device))
+    return dict(found.values())
+
+
+def _wait_for_camera(
+    channel: Channel, harvester: Harvester, request: Message
+) -> tuple[CameraInfo, Any]:
+    serial = request["serial"]
+    for attempt in range(_SEARCHES_PER_PROCESS):
+        devices = _discover(harvester)
+        matches = [
+            camera
+            for camera in devices
+            if serial is None or camera.serial.casefold() == serial.casefold()
+        ]
+        if len(matches) == 1:
+            return matches[0], devices[matches[0]]
+        present = ", ".join(map(str, devices))
+        if matches:
+            problem = f"found several cameras: {present}; choose one by its serial"
+        else:
+            problem = (
+                f"found no camera{f' with serial {serial}' if serial else ''} through "
+                f"{', '.join(harvester.files)}; "
+                + (f"choose one of {present}" if devices else "check its cable and power")
+            )
+        channel.send("absent", problem=problem)
+        channel.receive(back_off_s(attempt))
+    raise SnapcubeError(problem)
+
+
+def _optional(module: Any, name: str) -> Any:
+    """A fact that GenTL lets a producer leave out."""
+    try:
+        return getattr(module, name)
+    except GENICAM_ERRORS:
+        return None
+
+
+def frames_between(previous_id: int, frame_id: int) -> int:
+    """Frames that the camera numbered between these two."""
+    if frame_id < 0x1000 and 0xF000 < previous_id <= 0xFFFF:  # GigE Vision 1 wraps and skips 0
+        frame_id += 0xFFFF
+    return max(frame_id - previous_id - 1, 0)
+
+
+class _Capture(Callback):
+    """One connection to one camera."""
+
+    def __init__(self, channel: Channel, acquirer: Any, camera: CameraInfo, request: Message):
+        self._channel = channel
+        self._acquirer = acquirer
+        self._camera = camera
+        self._timeout_s = request["timeout_s"]
+        self._nodes = Nodes(acquirer.remote_device.node_map)
+        self._stream = acquirer.data_streams[0]
+        self._ticks_per_s = _optional(acquirer.device, "timestamp_frequency")
+        self._drops: Counter[str] = Counter()
+        self._slot_is_free = True
+        self._last_message = self._last_probe = 0.0
+
+        acquirer.num_buffers = max(_BUFFERS, acquirer.min_num_buffers)
+        acquirer.timeout_period_on_client_fetch_call = 2 * _FETCH_S
+        acquirer.timeout_period_on_update_event_data_call = round(1000 * _FETCH_S)
+        acquirer.add_callback(acquirer.Events.INCOMPLETE_BUFFER, self)
+        order = "NewestOnly" if request["newest_only"] else "OldestFirst"
+        with suppress(*GENICAM_ERRORS):  # a stream need not have a node map
+            Nodes(self._stream.node_map).write_if_possible("StreamBufferHandlingMode", order)
+        settings = CameraSettings(**request["settings"])
+        self._node_names = list(settings.nodes)
+        camera_nodes.prepare(self._nodes)
+        camera_nodes.apply(self._nodes, settings, list(CameraSettings.model_fields))
+        self._start()
+
+    def run(self) -> None:
+        while True:
+            while message := self._channel.receive(0 if self._slot_is_free else _HEARTBEAT_S):
+                self._obey(message)
+            if self._slot_is_free:
+                self._fetch()
+            if time.monotonic() - self._last_message > _HEARTBEAT_S:
+                self._send("alive")
+
+    def emit(self, context: object = None) -> None:
+        """Harvesters' only sign of an incomplete buffer: `try_fetch` just returns None."""
+        self._drops["incomplete"] += 1
+        self._incomplete_in_a_row += 1
+
+    def _send(self, kind: str, **content: Any) -> None:
+        self._channel.send(kind, drops=self._drops, **content)
+        self._drops.clear()
+        self._last_message = time.monotonic()
+
+    def _start(self) -> None:
+        self._actual = actual = camera_nodes.read_back(self._nodes, self._node_names)
+        limits = camera_nodes.read_limits(self._nodes)
+        period_s = max((actual.exposure_us or 0) / 1e6, 1 / (actual.frame_rate or float("inf")))
+        self._patience_s = self._timeout_s + 2 * period_s
+        self._previous_id: int | None = None
+        self._incomplete_in_a_row = 0
+        self._acquirer.start()
+        self._last_frame = time.monotonic()
+        self._send(
+            "started", camera=asdict(self._camera), settings=actual.model_dump(), limits=limits
+        )
+
+    def _obey(self, message: Message) -> None:
+        if message["kind"] == "taken":
+            self._slot_is_free = True
+            return
+        try:
+            self._send("reply", value=self._answer(message))
+        except SnapcubeError as error:
+            self._send("reply", problem=str(error))
+
+    def _answer(self, message: Message) -> Any:
+        if message["kind"] == "set":
+            self._change(CameraSettings(**message["changes"]))
+            return self._actual.model_dump()
+        if message["kind"] == "trigger":
+            if self._actual.trigger != "Software":
+                raise SnapcubeError("the camera awaits no software trigger; set trigger: software")
+            self._nodes.write("TriggerSoftware", True)
+            return None
+        if (value := self._nodes.read(message["name"])) is None:
+            raise SnapcubeError(
+                f"the camera has no readable feature {message['name']!r}; check the name"
+            )
+        return value
+
+    def _change(self, changes: CameraSettings) -> None:
+        # Even exposure changes with the camera stopped: otherwise frames already on their way
+        # would be labelled with an exposure that they never had.
+        self._send("busy")
+        self._drops["settings_changed"] += _optional(self._stream, "num_awaiting_delivery") or 0
+        self._drops = +self._drops
+        self._acquirer.stop()
+        try:
+            with self._nodes.all_or_nothing():
+                camera_nodes.apply(self._nodes, changes, changes.model_fields_set)
+            self._node_names = list(dict.fromkeys([*self._node_names, *changes.nodes]))
+        finally:
+            self._start()
+
+    def _fetch(self) -> None:
+        # Not fetch(), which can wait for ever; raw, because harvesters' decoding leaks buffers.
+        buffer = self._acquirer.try_fetch(timeout=_FETCH_S, is_raw=True)
+        if buffer is None:
+            self._check_camera()
+            return
+        try:
+            self._count_missed(_optional(buffer, "frame_id"))
+            self._deliver(buffer)
+        finally:
+            buffer.parent.queue_buffer(buffer)
+        self._last_frame = time.monotonic()
+
+    def _check_camera(self) -> None:
+        now = time.monotonic()
+        if now - max(self._last_probe, self._last_frame) > _PROBE_S:
+            self._last_probe = now
+            # An unplug raises no event. Only a read that skips the cache fails.
+            self._nodes.read("Width")
+        if self._actual.trigger == "off" and now - self._last_frame > self._patience_s:
+            what = "only incomplete frames" if self._incomplete_in_a_row else "no frame"
+            raise TimeoutError(f"it sent {what} for {self._patience_s:.1f} s")
+
+    def _count_missed(self, frame_id: int | None) -> None:
+        if frame_id is not None and self._previous_id is not None:
+            missed = frames_between(self._previous_id, frame_id) - self._incomplete_in_a_row
+            if missed > 0:
+                self._drops["missed"] += missed
+        self._previous_id, self._incomplete_in_a_row = frame_id, 0
+
+    def _deliver(self, buffer: Any) -> None:
+        arrived = time.time()
+        code = _optional(buffer, "pixel_format")
+        name = pixel_format_names.get(code, f"{code:#010x}") if code else self._actual.pixel_format
+        width, height = _optional(buffer, "width"), _optional(buffer, "height")
+        if not (width and height) and self._actual.region:
+            width, height = self._actual.region.width, self._actual.region.height
+        start, end = _optional(buffer, "image_offset"), _optional(buffer, "size_filled") or None
+        payload = memoryview(buffer.raw_buffer)[start:end]
+        padding = _optional(buffer, "padding_x") or 0
+        try:
+            raw = decode(payload, str(name), width or 0, height or 0, padding)
+        except SnapcubeError as error:
+            self._drops["undecodable"] += 1
+            self._send("undecodable", problem=str(error))
+            return
+        facts = {
+            "timestamp": arrived,
+            "camera_timestamp_ns": self._camera_time_ns(buffer),
+            "exposure_us": self._actual.exposure_us,
+            "gain_db": self._actual.gain_db,
+            "pixel_format": name,
+            "bit_depth": bit_depth(str(name)),
+        }
+        self._send("frame", layout=self._channel.write_pixels(raw), facts=facts)
+        self._slot_is_free = False
+
+    def _camera_time_ns(self, buffer: Any) -> int | None:
+        if (nanoseconds := _optional(buffer, "timestamp_ns")) is not None:
+            return nanoseconds
+        ticks = _optional(buffer, "timestamp")
+        return ticks * 10**9 // self._ticks_per_s if ticks and self._ticks_per_s else None

@@ -1,0 +1,280 @@
+"""Frames from a GenICam camera, through its vendor's GenTL producer."""
+
+import logging
+import math
+import os
+import threading
+from collections import Counter, deque
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from snapcube.errors import SnapcubeError
+from snapcube.sources.base import Frame, Source
+from snapcube.sources.camera_settings import CameraInfo, CameraSettings, CameraStatus, NodeValue
+from snapcube.sources.capture_process import CaptureProcess, Message, back_off_s
+
+logger = logging.getLogger(__name__)
+
+_SEARCH_PATH = "GENICAM_GENTL64_PATH"
+_OPEN_TIMEOUT_S = 20.0  # GigE discovery takes a second per network interface
+_POLL_S = 0.05
+
+
+def find_producers(producer: str | Path | None = None) -> list[str]:
+    """The .cti files at a path (file or folder), or else on GENICAM_GENTL64_PATH."""
+    places = [producer] if producer else os.environ.get(_SEARCH_PATH, "").split(os.pathsep)
+    paths = [Path(place).expanduser().absolute() for place in places if place]
+    files = [file for path in paths for file in sorted(path.glob("*.[cC][tT][iI]")) or [path]]
+    if found := [str(file) for file in dict.fromkeys(files) if file.is_file()]:
+        return found
+    searched = ", ".join(map(str, paths)) or f"{_SEARCH_PATH}, which is not set"
+    raise SnapcubeError(
+        f"found no GenTL producer in {searched}; "
+        "install the camera vendor's driver and give the path of its .cti file"
+    )
+
+
+def list_cameras(
+    producer: str | Path | None = None, timeout_s: float = _OPEN_TIMEOUT_S
+) -> list[CameraInfo]:
+    """The cameras that are connected now. None of them is opened."""
+    producers = find_producers(producer)
+    with closing(CaptureProcess()) as process:
+        process.send("list", producers=producers)
+        message = _next_message(process, timeout_s, threading.Event())
+    return [CameraInfo(**camera) for camera in message["cameras"]]
+
+
+def _next_message(process: CaptureProcess, timeout_s: float, stop: threading.Event) -> Message:
+    # Counting polls, not seconds, keeps a suspended parent from blaming the child.
+    for _ in range(math.ceil(timeout_s / _POLL_S)):
+        if stop.is_set():
+            raise SnapcubeError("the camera is closed; open it again")
+        try:
+            message = process.receive(_POLL_S)
+        except EOFError:
+            raise SnapcubeError("the camera's driver crashed; replug it, or update it") from None
+        if message and message["kind"] == "error":
+            raise SnapcubeError(message["problem"])
+        if message:
+            return message
+    process.kill()  # it will not release the camera, so waiting would only delay the next attempt
+    raise SnapcubeError(f"the camera's driver hung for {timeout_s:g} s; replug the camera")
+
+
+class GenICamSource(Source):
+    """A live camera. It captures from construction until `close()`; any thread may call it.
+
+    Without `reconnect`, construction waits for the camera and any failure raises. With it,
+    failures show in `status` while iteration waits for the camera to come back. `timeout_s` is
+    how late a frame may be. `queue_size` frames wait for the reader; then the oldest is dropped.
+    """
+
+    def __init__(
+        self,
+        producer: str | Path | None = None,
+        serial: str | int | None = None,
+        settings: CameraSettings | None = None,
+        timeout_s: float = 2.0,
+        reconnect: bool = False,
+        queue_size: int = 1,
+    ) -> None:
+        if not 0 < timeout_s < math.inf or queue_size < 1:
+            raise SnapcubeError("the camera's timeout_s and queue_size must be positive numbers")
+        self.settings = settings or CameraSettings()
+        """What was asked for, including later changes. `status.settings` is what was read back."""
+        self.status = CameraStatus("connecting")
+        self._producers = find_producers(producer)
+        self._serial = None if serial is None else str(serial).strip() or None
+        self._timeout_s = timeout_s
+        self._reconnect = reconnect
+        self._frames: deque[Frame] = deque(maxlen=queue_size)
+        self._drops: Counter[str] = Counter()
+        self._next_index = 0
+        self._failures = 0
+        self._process: CaptureProcess | None = None  # only while it takes commands
+        self._reply: Future[Any] | None = None
+        self._changed = threading.Condition()  # guards all of the above
+        self._asking = threading.RLock()
+        self._closed = threading.Event()
+        self._supervisor = threading.Thread(target=self._supervise, name="camera", daemon=True)
+        self._supervisor.start()
+        if not reconnect:
+            self._wait_until_open()
+
+    def __iter__(self) -> Iterator[Frame]:
+        while frame := self._next_frame():
+            yield frame
+
+    @property
+    def dropped_by_cause(self) -> dict[str, int]:
+        """Counts of slow_reader, incomplete, missed, undecodable and settings_changed frames."""
+        with self._changed:
+            return dict(+self._drops)
+
+    def set(self, **changes: Any) -> CameraSettings:
+        """Change fields of `CameraSettings`, all or none, and return what the camera reads back.
+
+        Every frame delivered afterwards has the new settings, also after a reconnect.
+        """
+        with self._asking:
+            wanted = self.settings.updated(changes)
+            sent = CameraSettings().updated(changes).model_dump(include=set(changes))
+            actual = CameraSettings(**self._ask("set", changes=sent))
+            self.settings = wanted
+            return actual
+
+    def read_node(self, name: str) -> NodeValue:
+        """The present value of any GenICam feature, such as "DeviceTemperature"."""
+        return self._ask("read", name=name)
+
+    def trigger(self) -> None:
+        """Expose one frame, when `trigger` is "software"."""
+        self._ask("trigger")
+
+    def close(self) -> None:
+        self._closed.set()
+        self._update(state="closed", problem="")
+        self._supervisor.join(5)  # bounded: a signal handler may call this with a lock held
+
+    def _wait_until_open(self) -> None:
+        try:
+            with self._changed:
+                self._changed.wait_for(lambda: self.status.state != "connecting")
+            if self.status.camera is None:
+                raise SnapcubeError(self.status.problem)
+        except BaseException:
+            self.close()
+            raise
+
+    def _next_frame(self) -> Frame | None:
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self._frames or self.status.state in ("failed", "closed")
+            )
+            if self._closed.is_set():
+                return None
+            if self._frames:
+                return self._frames.popleft()
+            raise SnapcubeError(self.status.problem)
+
+    def _ask(self, kind: str, **content: Any) -> Any:
+        with self._asking:
+            with self._changed:
+                # An interrupted caller leaves its question open; its answer is not ours.
+                self._changed.wait_for(lambda: self._reply is None)
+                if (process := self._process) is None:
+                    raise SnapcubeError(f"the camera is not connected ({self.status})")
+                reply = self._reply = Future()
+            process.send(kind, **content)
+            return reply.result()
+
+    def _answer(self, value: Any = None, problem: str = "") -> None:
+        with self._changed:
+            reply, self._reply = self._reply, None
+            self._changed.notify_all()
+        if reply and problem:
+            reply.set_exception(SnapcubeError(problem))
+        elif reply:
+            reply.set_result(value)
+
+    def _update(self, **changes: Any) -> None:
+        with self._changed:
+            before = self.status
+            if before.state != "closed":
+                self.status = replace(before, **changes)
+            self._changed.notify_all()
+        if self._reconnect and str(self.status) != str(before):
+            level = logging.WARNING if self.status.problem else logging.INFO
+            logger.log(level, "camera %s", self.status)
+
+    def _supervise(self) -> None:
+        while True:
+            try:
+                with closing(CaptureProcess()) as process:
+                    try:
+                        self._follow(process)
+                    except SnapcubeError as error:
+                        self._disconnect(str(error))  # before the wait for the child to end
+            except Exception as error:  # out of memory, say; readers must never wait for ever
+                self._disconnect(f"capture failed ({error!r}); check free memory and /dev/shm")
+            if not self._reconnect or self._closed.wait(back_off_s(self._failures)):
+                return
+            self._failures += 1
+
+    def _disconnect(self, problem: str) -> None:
+        with self._changed:
+            self._process = None
+            self._answer(problem=problem)
+        self._update(state="reconnecting" if self._reconnect else "failed", problem=problem)
+
+    def _follow(self, process: CaptureProcess) -> None:
+        """Handle one child's messages until it fails or the source is closed."""
+        with self._asking:  # a change that has just succeeded must be in `settings`
+            settings = self.settings.model_dump()
+        process.send(
+            "capture",
+            producers=self._producers,
+            serial=self._serial,
+            settings=settings,
+            timeout_s=self._timeout_s,
+            newest_only=self._frames.maxlen == 1,
+        )
+        kind = "busy"
+        while True:
+            slow = _OPEN_TIMEOUT_S if kind in ("busy", "absent") else 0
+            message = _next_message(process, max(self._timeout_s, slow, 0.5), self._closed)
+            kind = message["kind"]
+            with self._changed:
+                for cause, count in message.get("drops", {}).items():
+                    self._drop(cause, count)
+                    self._next_index += count
+            if kind == "frame":
+                self._receive_frame(process, message)
+            elif kind == "started":
+                self._started(process, message)
+            elif kind == "reply":
+                self._answer(message.get("value"), message.get("problem", ""))
+            elif kind in ("absent", "undecodable"):
+                if not self._reconnect:
+                    raise SnapcubeError(message["problem"])
+                self._update(problem=message["problem"])
+
+    def _drop(self, cause: str, count: int) -> None:
+        self._drops[cause] += count
+        self.dropped += count
+
+    def _started(self, process: CaptureProcess, message: Message) -> None:
+        camera = CameraInfo(**message["camera"])
+        self._serial = camera.serial  # another camera must never take this one's place
+        with self._changed:
+            is_back = self._process is None and self.status.camera is not None
+            if self._process is process:
+                self._drop("settings_changed", len(self._frames))
+                self._frames.clear()
+            self._process = process
+        self._update(
+            state="streaming",
+            problem="",
+            camera=camera,
+            settings=CameraSettings(**message["settings"]),
+            limits={key: tuple(span) for key, span in message["limits"].items()},
+            reconnects=self.status.reconnects + is_back,
+        )
+
+    def _receive_frame(self, process: CaptureProcess, message: Message) -> None:
+        raw = process.read_pixels(message["layout"])
+        process.send("taken")
+        if self.status.problem:
+            self._update(problem="")
+        with self._changed:
+            if len(self._frames) == self._frames.maxlen:
+                self._drop("slow_reader", 1)
+            self._frames.append(Frame(raw, self._next_index, **message["facts"]))
+            self._next_index += 1
+            self._failures = 0
+            self._changed.notify_all()

@@ -1,0 +1,76 @@
+"""Decoding of GenICam's Mono and Bayer pixel formats. A mosaic stays a mosaic."""
+
+import re
+
+import numpy as np
+
+from snapcube.errors import SnapcubeError
+
+_NAME = re.compile(r"(?:Mono|Bayer(?:RG|GR|GB|BG))(8|16|(?:10|12|14)p?|(?:10|12)Packed)")
+_GROUPS_PER_PASS = 1 << 15  # keeps the temporaries in the processor's cache
+
+
+def bit_depth(pixel_format: str) -> int:
+    """Significant bits per pixel. Refuses a format that `decode` does not know."""
+    if not (match := _NAME.fullmatch(pixel_format)):
+        raise SnapcubeError(
+            f"the camera sends pixel format {pixel_format}; "
+            "set pixel_format to a Mono or Bayer format of 8 to 16 bits, such as Mono12"
+        )
+    return int(match[1][:2])
+
+
+def decode(
+    data: bytes | memoryview, pixel_format: str, width: int, height: int, padding: int = 0
+) -> np.ndarray:
+    """(height, width) uint8 or uint16 counts. `padding` is the bytes after each row.
+
+    Unpacked formats come back as a view of `data`.
+    """
+    depth = bit_depth(pixel_format)
+    gige = pixel_format.endswith("Packed")
+    wire_bits = 12 if gige else depth if pixel_format.endswith("p") or depth == 8 else 16
+    row_bytes = -(-width * wire_bits // 8)
+    # Without padding, a packed row may start in the middle of a byte. Cameras that start every
+    # row on a new byte instead show it only in the size of the payload.
+    rows_are_aligned = padding > 0 or len(data) == height * row_bytes
+    rows, row_pixels = (height, width) if rows_are_aligned else (1, height * width)
+    row_bytes = -(-row_pixels * wire_bits // 8)
+    needed = rows * (row_bytes + padding) - padding
+    if width * height == 0 or len(data) < needed:
+        raise SnapcubeError(
+            f"the camera sent {len(data)} bytes for a {width}×{height} {pixel_format} frame; "
+            "turn off its image compression and check its pixel format"
+        )
+    lines = np.ndarray((rows, row_bytes), np.uint8, data, strides=(row_bytes + padding, 1))
+    if wire_bits in (8, 16):
+        return lines.view(f"<u{wire_bits // 8}").reshape(height, width)
+    return _unpack(lines, wire_bits, depth, gige)[:, :row_pixels].reshape(height, width)
+
+
+def _unpack(lines: np.ndarray, wire_bits: int, depth: int, gige: bool) -> np.ndarray:
+    """Load each group of pixels as one word, and move every pixel to its own 16 bits of it."""
+    pixels = 2 if wire_bits == 12 else 4
+    group_bytes = pixels * wire_bits // 8
+    word = np.dtype(f"<u{2 * pixels}")
+    rows, row_bytes = lines.shape
+    groups = -(-row_bytes // group_bytes)
+    # Words are longer than groups, so the last one needs room to overhang.
+    stream = np.empty(rows * groups * group_bytes + word.itemsize, np.uint8)
+    stream[: -word.itemsize].reshape(rows, -1)[:, :row_bytes] = lines
+    words = np.ndarray(rows * groups, word, stream, strides=(group_bytes,))
+    if gige:  # the outer bytes hold the high bits, and the middle byte both pixels' low bits
+        low = depth - 8
+        moves = [(0, low, 8), (8, 0, low), (16, 16 + low, 8), (12, 16, low)]
+    else:
+        moves = [(pixel * depth, pixel * 16, depth) for pixel in range(pixels)]
+    unpacked = np.zeros(len(words), word)
+    for start in range(0, len(words), _GROUPS_PER_PASS):
+        part = slice(start, start + _GROUPS_PER_PASS)
+        packed = words[part].copy()
+        for source_bit, target_bit, bits in moves:
+            shift = word.type(abs(target_bit - source_bit))
+            moved = packed << shift if target_bit > source_bit else packed >> shift
+            moved &= word.type(((1 << bits) - 1) << target_bit)
+            unpacked[part] |= moved
+    return unpacked.view("<u2").reshape(rows, -1)
