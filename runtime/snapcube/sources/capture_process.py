@@ -44,7 +44,7 @@ class Channel:
             self._connection.send_bytes(json.dumps({"kind": kind, **content}).encode())
 
     def receive(self, timeout_s: float) -> Message | None:
-        """The next message, or None after the timeout. Raises EOFError once the other end has gone."""
+        """The next message, or None on timeout. Raises EOFError if the other end is gone."""
         try:
             ready = self._connection.poll(timeout_s)
             return json.loads(self._connection.recv_bytes()) if ready else None
