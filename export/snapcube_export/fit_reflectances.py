@@ -31,7 +31,9 @@ def fit_mixture(reflectances: np.ndarray) -> dict[str, np.ndarray]:
 
 if __name__ == "__main__":
     table = loadmat(sys.argv[1])
-    mixture = fit_mixture(table["data"].T)
+    reflectances = table["data"].T
+    # Some collections stop short of the last wavelength, and are padded with zeros.
+    mixture = fit_mixture(reflectances[reflectances[:, -1] > 0])
     np.savez(
         MIXTURE_FILE,
         wavelengths_nm=table["wavelength"].ravel(),

@@ -1,1 +1,28 @@
 """Live spectral cubes from snapshot hyperspectral cameras."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from snapcube.errors import SnapcubeError
+
+if TYPE_CHECKING:
+    from snapcube.calibration import Calibration
+    from snapcube.cube import Cube
+    from snapcube.formats.cubes import read_cube
+    from snapcube.pipeline import Pipeline
+
+__all__ = ["Calibration", "Cube", "Pipeline", "SnapcubeError", "read_cube"]
+
+# Imported on first use, so that the command line and the capture process start quickly.
+_HOMES = {
+    "Calibration": "calibration",
+    "Cube": "cube",
+    "Pipeline": "pipeline",
+    "read_cube": "formats.cubes",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

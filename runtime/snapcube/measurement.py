@@ -5,6 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from snapcube.backends import Array
+from snapcube.errors import SnapcubeError
+
+MAX_VIEW_VALUES = 2**28
+_LARGEST_VALUE = 1e9  # white is about 1, and sums of squares must fit in float32
 
 
 @dataclass(frozen=True)
@@ -20,3 +24,22 @@ class Measurement:
     valid: Array | None = None  # (C, H, W) bool, False where unseen or saturated; None if all True
     saturated: Array | None = None  # (C, H, W) bool; None if no pixel is
     gains: np.ndarray | None = None  # (C,) white balance that the views hold; None if all 1
+
+
+def checked_views(views: np.ndarray, channels: int) -> np.ndarray:
+    """A user's views, as (C, H, W) float32. A camera with one view may leave out the first axis."""
+    if not isinstance(views, np.ndarray) or views.dtype.kind != "f":
+        found = views.dtype if isinstance(views, np.ndarray) else type(views).__name__
+        raise SnapcubeError(
+            f"views must be a NumPy array of floats, not {found}; for raw counts, use process"
+        )
+    views = views[None] if views.ndim == 2 and channels == 1 else views
+    if views.ndim != 3 or len(views) != channels or not views.size:
+        raise SnapcubeError(
+            f"this camera's views have shape ({channels}, height, width), not {views.shape}"
+        )
+    if views.size > MAX_VIEW_VALUES:
+        raise SnapcubeError(f"views of shape {views.shape} are too large; reconstruct a part")
+    if not max(-views.min(), views.max()) < _LARGEST_VALUE:
+        raise SnapcubeError("the views hold NaN, infinity or absurdly large values; replace those")
+    return views.astype(np.float32, copy=False)

@@ -17,7 +17,7 @@ def namespace(array: Array) -> Any:
 
 
 def kernels(array: Array) -> Any:
-    """The module with `rfft2`, `irfft2`, `mix` and `pad_edges` for this array's library."""
+    """The module with this array's FFTs and filters. `host` documents them."""
     return import_module(f"{__name__}.{'host' if is_numpy_array(array) else 'portable'}")
 
 

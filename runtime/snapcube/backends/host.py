@@ -1,14 +1,31 @@
 """NumPy's kernels: threaded float32 FFTs, and products that stay in cache."""
 
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import cv2
 import numpy as np
 import scipy.fft
 
-_CACHED_VALUES = 16_384
+_CACHED_VALUES = 32_768
 _THREADED_VALUES = 200_000  # below this, waking threads costs more than it saves
 
 
 def _workers(values: np.ndarray) -> int:
     return -1 if values.size > _THREADED_VALUES else 1
+
+
+def _in_parts(work: Callable[[range], None], items: range, values: np.ndarray) -> None:
+    """Share `items` among the cores, if `values` are many."""
+    threads = 1 if _workers(values) == 1 else min(os.cpu_count() or 1, len(items))
+    if threads == 1:
+        return work(items)
+    length = -(-len(items) // threads)
+    with ThreadPoolExecutor(threads - 1) as pool:
+        others = pool.map(work, [items[n : n + length] for n in range(length, len(items), length)])
+        work(items[:length])
+        list(others)
 
 
 def rfft2(images: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
@@ -29,15 +46,48 @@ def mix(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     outputs, inputs, height, width = matrices.shape
     mixed = np.empty((*vectors.shape[:-3], outputs, height, width), vectors.dtype)
     rows = max(1, _CACHED_VALUES // (width * outputs))
-    for top in range(0, height, rows):
-        strip = np.s_[..., top : top + rows, :]
-        weights, values, total = matrices[strip], vectors[strip], mixed[strip]
-        np.multiply(weights[:, 0], values[..., :1, :, :], out=total)
-        for index in range(1, inputs):
-            total += weights[:, index] * values[..., index : index + 1, :, :]
+
+    def work(tops: range) -> None:
+        for top in tops:
+            strip = np.s_[..., top : top + rows, :]
+            weights, values, total = matrices[strip], vectors[strip], mixed[strip]
+            np.multiply(weights[:, 0], values[..., :1, :, :], out=total)
+            for index in range(1, inputs):
+                total += weights[:, index] * values[..., index : index + 1, :, :]
+
+    _in_parts(work, range(0, height, rows), mixed)
     return mixed
 
 
 def pad_edges(images: np.ndarray, rows: tuple[int, int], columns: tuple[int, int]) -> np.ndarray:
     """Repeat the outermost pixels, (before, after) times along each of the last two axes."""
     return np.pad(images, [(0, 0)] * (images.ndim - 2) + [rows, columns], mode="edge")
+
+
+def shrink(images: np.ndarray, factor: int) -> np.ndarray:
+    """The float32 means of square bins of (C, H, W) images."""
+    size = images.shape[2] // factor, images.shape[1] // factor
+    planes = (image.astype(np.float32, copy=False) for image in images)
+    return np.stack([cv2.resize(plane, size, interpolation=cv2.INTER_AREA) for plane in planes])
+
+
+def enlarge(images: np.ndarray, factor: int) -> np.ndarray:
+    """Bilinear interpolation of (C, H, W) images, which keeps pixel centres in place."""
+    nothing = np.empty((0, factor * images.shape[1], factor * images.shape[2]), np.float32)
+    return stack_enlarged(nothing, images)
+
+
+def stack_enlarged(large: np.ndarray, small: np.ndarray) -> np.ndarray:
+    """`large`, then `small` enlarged to its size."""
+    stack = np.empty((len(large) + len(small), *large.shape[1:]), np.float32)
+    stack[: len(large)] = large
+    for image, target in zip(small, stack[len(large) :], strict=True):
+        cv2.resize(image, target.shape[::-1], target)
+    return stack
+
+
+def box_mean(images: np.ndarray) -> np.ndarray:
+    """The mean of each pixel's 3×3 surroundings, in (..., H, W) images, with edges repeated."""
+    planes = images.reshape(-1, *images.shape[-2:])
+    means = [cv2.blur(plane, (3, 3), borderType=cv2.BORDER_REPLICATE) for plane in planes]
+    return np.stack(means).reshape(images.shape)

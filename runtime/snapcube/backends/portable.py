@@ -27,3 +27,32 @@ def pad_edges(images: Array, rows: tuple[int, int], columns: tuple[int, int]) ->
         indices = xp.arange(-before, size + after, device=device(images))
         images = xp.take(images, xp.clip(indices, 0, size - 1), axis=images.ndim + axis)
     return images
+
+
+def shrink(images: Array, factor: int) -> Array:
+    xp, (count, height, width) = array_namespace(images), images.shape
+    bins = xp.reshape(images, (count, height // factor, factor, width // factor, factor))
+    return xp.mean(xp.astype(bins, xp.float32), axis=(2, 4))
+
+
+def enlarge(images: Array, factor: int) -> Array:
+    xp = array_namespace(images)
+    for axis in (1, 2):
+        size = images.shape[axis]
+        places = xp.arange(size * factor, dtype=xp.float32, device=device(images))
+        places = xp.clip((places + 0.5) / factor - 0.5, 0.0, size - 1.0)
+        lower = xp.astype(places, xp.int64)
+        first, second = (xp.take(images, xp.clip(lower + n, 0, size - 1), axis=axis) for n in (0, 1))
+        weights = places - xp.floor(places)
+        images = first + (second - first) * (weights[:, None] if axis == 1 else weights)
+    return images
+
+
+def stack_enlarged(large: Array, small: Array) -> Array:
+    return array_namespace(large).concat([large, enlarge(small, large.shape[1] // small.shape[1])])
+
+
+def box_mean(images: Array) -> Array:
+    padded = pad_edges(images, (1, 1), (1, 1))
+    rows = padded[..., :-2, :] + padded[..., 1:-1, :] + padded[..., 2:, :]
+    return (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) / 9

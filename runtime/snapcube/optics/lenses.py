@@ -1,18 +1,13 @@
 """Lenses with shift-invariant PSFs: one aperture or many."""
 
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
 from snapcube.backends import Array, kernels, like, namespace
 from snapcube.optics.description import Optics
-from snapcube.optics.fourier import Shape, convolve, fast_shape, frequencies, shift, transfer
+from snapcube.optics.fourier import Shape, convolve, fast_shape, shift, transfer
 
-# From cycles per pixel (down, across) to the scene's (..., K, K) covariance at those frequencies.
-Covariance = Callable[[np.ndarray, np.ndarray], np.ndarray]
-
-_CHUNK_FREQUENCIES = 16_384
 _NOISE_FLOOR = 1e-4  # of white; keeps noise-free optics invertible
 _HOST = np.empty(0)
 
@@ -29,9 +24,10 @@ class LensOperator:
     ) -> None:
         self.frame, self.margin = frame, optics.reach
         self.scene_shape = fast_shape(frame, self.margin, multiple)
-        self._noise = np.maximum(optics.noise_sigma, _NOISE_FLOOR * optics.white_levels)
+        self.noise_sigma = np.maximum(optics.noise_sigma, _NOISE_FLOOR * optics.white_levels)
         weighted = optics.psf * optics.response[..., None, None]
         taps = basis.T.astype(np.float32) @ weighted.reshape(*optics.response.shape, -1)
+        self._unmix = like(np.linalg.pinv(taps.sum(-1)[:, :1]), on)
         taps = like(taps.reshape(*taps.shape[:2], *optics.psf.shape[2:]), on)
         # The frame's corner goes to the origin, where zero-padding puts a residual for free.
         self.to_frame = like(shift(self.scene_shape, -self.margin, -self.margin), on)
@@ -62,33 +58,28 @@ class LensOperator:
         )
         return kernels(framed).pad_edges(framed, rows, columns)
 
-    def gain(self, covariance: Covariance, noise_scale: float = 1.0) -> Array:
-        """`S Aᴴ (A S Aᴴ + N)⁻¹` at each frequency, for `step`. S is `covariance`, N the noise's."""
+    def grey_scene(self, views: Array) -> Array:
+        """A first guess: the views' brightness, in the colour of the first basis vector."""
+        xp = namespace(views)
+        weights = xp.reshape(self._unmix, (-1, 1, 1))
+        brightness = self.extend(xp.sum(views * weights, axis=-3, keepdims=True))
+        colours = [xp.zeros_like(brightness)] * (self.transfer.shape[1] - 1)
+        return xp.concat([brightness, *colours], axis=-3)
+
+    def surround(self, views: Array) -> Array:
+        """Views on the scene's canvas, with their edges repeated as a guess at what lies beyond."""
+        margin = self.margin
+        return namespace(views).roll(self.extend(views), (-margin, -margin), axis=(-2, -1))
+
+    def unknown(self, valid: Array | None = None) -> Array:
+        """1 where `surround` holds no measurement: beyond the frame, and wherever not `valid`."""
         xp = namespace(self.transfer)
-        down, across = frequencies(self.scene_shape)
-        noise = like(np.diag((noise_scale * self._noise) ** 2).astype(complex), self.transfer)
-        strips, rows = [], max(1, _CHUNK_FREQUENCIES // across.size)
-        for top in range(0, down.size, rows):
-            strip = slice(top, min(top + rows, down.size))
-            # Double precision: near zero frequency the signal is 10¹² times the noise.
-            optics = xp.permute_dims(self.transfer[:, :, strip, :], (2, 3, 0, 1))
-            optics = xp.astype(optics, xp.complex128)
-            seen = optics @ like(covariance(down[strip], across).astype(complex), optics)
-            solved = xp.linalg.solve(seen @ xp.conj(optics.mT) + noise, seen)
-            strips.append(xp.astype(xp.conj(solved), xp.complex64))
-        gain = xp.permute_dims(xp.concat(strips), (3, 2, 0, 1))
-        return xp.reshape(xp.reshape(gain, (-1,)), gain.shape)  # contiguous in its new order
-
-    def step(self, scene: Array, views: Array, gain: Array, weights: Array | None = None) -> Array:
-        """The closed-form step: the most likely scene, given `views` and a prior mean `scene`.
-
-        It minimises `|A x - views|²/N + |x - scene|²/S` after filling what is missing (outside the
-        frame, or a weight below 1) from the scene's own prediction. Repeat it to close the gaps.
-        """
-        residual = views - self.forward(scene)
-        if weights is not None:
-            residual = residual * weights
-        return scene + convolve(gain, residual, self.scene_shape)
+        beyond = np.ones((1, *self.scene_shape), np.float32)
+        beyond[:, : self.frame[0], : self.frame[1]] = 0
+        unknown = like(beyond, self.transfer)
+        if valid is None:
+            return unknown
+        return xp.maximum(unknown, 1 - self.surround(xp.astype(valid, xp.float32)))
 
 
 def render(optics: Optics, cube: Array) -> Array:

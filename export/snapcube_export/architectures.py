@@ -1,0 +1,33 @@
+"""Every network that snapcube trains, by name, with its course."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from snapcube.errors import SnapcubeError
+from snapcube.prior import Prior
+from snapcube.validation import validated
+from snapcube_export.networks.base import Network
+from snapcube_export.networks.multiresolution import Multiresolution
+from snapcube_export.networks.refiner import Refiner
+from snapcube_export.training.course import Course
+from snapcube_export.training.feedforward import MultiresolutionCourse, RefinerCourse
+
+COURSES: dict[type[Network], type[Course]] = {
+    Refiner: RefinerCourse,
+    Multiresolution: MultiresolutionCourse,
+}
+
+
+def network_type(name: str) -> type[Network]:
+    known = {network.name: network for network in COURSES}
+    if name not in known:
+        raise SnapcubeError(f"there is no architecture {name!r}; choose from {', '.join(known)}")
+    return known[name]
+
+
+def build(name: str, channels: int, prior: Prior, options: Mapping[str, Any]) -> Network:
+    kind = network_type(name)
+    network = kind(channels, prior, validated(kind.options_type, options, f"options of {name}"))
+    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -1,0 +1,73 @@
+"""What training and export need from every network."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from pydantic import BaseModel, ConfigDict
+from torch import Tensor, nn
+
+from snapcube.errors import SnapcubeError
+from snapcube.prior import Prior
+from snapcube_export.weights import load_weights
+
+
+class Options(BaseModel):
+    """An architecture's settings. They are stored in the manifest, and rebuild the network."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+@dataclass(frozen=True)
+class Graph:
+    """One ONNX file."""
+
+    module: nn.Module  # its parameters are the network's own
+    inputs: dict[str, Tensor]  # by name
+    outputs: list[str]
+    free_axes: tuple[int, ...]  # may have any size, in each input that has them
+    other_inputs: dict[str, Tensor]  # of other sizes, on which the export is checked
+
+
+class Network(nn.Module, ABC):
+    name: ClassVar[str]
+    options_type: ClassVar[type[Options]]
+    rank: ClassVar[int] = 12  # of the prior that is fitted for it
+
+    def __init__(self, channels: int, prior: Prior, options: Any) -> None:
+        super().__init__()
+        self.channels, self.prior, self.options = channels, prior, options
+
+    @abstractmethod
+    def graphs(self) -> dict[str, Graph]:
+        """By file name."""
+
+    @abstractmethod
+    def manifest_sections(self) -> dict[str, Any]:
+        """The manifest's `network` or `denoiser`: how the runtime uses the graphs."""
+
+    def inherit(self, start: "Network") -> None:
+        """Take over the weights of a trained network, to go on from there."""
+        if start.name != self.name:
+            raise SnapcubeError(f"a {self.name} network cannot start from a {start.name} one")
+        load_weights(self, start.state_dict(), "the starting model")
+
+    def reduced_precision(self, example: Tensor) -> AbstractContextManager[Any]:
+        """bfloat16 while training, on hardware where it is faster."""
+        kind = example.device.type
+        return torch.autocast(kind, torch.bfloat16, self.training and _has_bfloat16(kind))
+
+
+def _has_bfloat16(kind: str) -> bool:
+    if kind == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def channels_last(images: Tensor) -> Tensor:
+    """The layout in which PyTorch convolves fastest. An exported graph has no use for it."""
+    if torch.compiler.is_exporting():
+        return images
+    return images.contiguous(memory_format=torch.channels_last)

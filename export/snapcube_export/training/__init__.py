@@ -1,0 +1,1 @@
+"""Rendering examples, and fitting networks to them."""

@@ -1,0 +1,50 @@
+"""Cameras like a given one, and their noise, so that a model serves optics it never saw."""
+
+import cv2
+import numpy as np
+
+from snapcube.optics import Optics
+from snapcube.resampling import resampling_matrix
+
+
+def _distort(stack: np.ndarray, zoom: float, rng: np.random.Generator) -> np.ndarray:
+    """Stretch, turn, displace, blur or sharpen, and haze one aperture's (B, k, k) PSFs."""
+    size = np.array(stack.shape[:0:-1])
+    warp = zoom * np.eye(2) + rng.normal(0, 0.04, (2, 2))
+    affine = np.c_[warp, size // 2 - warp @ (size // 2) + rng.normal(0, 0.25, 2)]
+    psfs = np.stack([cv2.warpAffine(psf, affine, size, flags=cv2.INTER_CUBIC) for psf in stack])
+    psfs = psfs.clip(0) ** (rng.uniform(1, 1.5) if rng.random() < 0.2 else 1)
+    if rng.random() < 0.5:
+        across, down = rng.uniform(0.1, 0.9, 2)
+        psfs = np.stack([cv2.GaussianBlur(psf, (0, 0), across, sigmaY=down) for psf in psfs])
+    psfs /= psfs.sum((1, 2), keepdims=True) + 1e-12
+    haze = rng.uniform(0, 0.15) * (rng.random() < 0.5)
+    return stack.sum((1, 2), keepdims=True) * ((1 - haze) * psfs + haze / size.prod())
+
+
+def vary_optics(optics: Optics, rng: np.random.Generator) -> Optics:
+    """The optics as another workshop might have built them; one time in four, unchanged."""
+    if rng.random() < 0.25:
+        return optics
+    nm, zoom = optics.wavelengths_nm, np.exp(rng.normal(0, 0.08))
+    responses, psfs = [], []
+    for response, stack in zip(optics.response, optics.psf, strict=True):
+        moved = np.interp(nm + rng.normal(0, 7), nm, response).clip(0) ** rng.uniform(0.7, 1.3)
+        responses.append(moved * response.sum() / moved.sum() * rng.uniform(0.8, 1.2))
+        refocused = np.tensordot(resampling_matrix(nm, nm + rng.normal(0, 5)), stack, 1)
+        psfs.append(_distort(refocused, zoom, rng))
+    noise = optics.noise_sigma * np.exp(rng.uniform(-0.7, 0.3))
+    return Optics(nm, np.array(responses), np.array(psfs), noise)
+
+
+def add_noise(views: np.ndarray, optics: Optics, rng: np.random.Generator) -> np.ndarray:
+    """Poisson-Gaussian noise about as strong as the optics state, at a random exposure."""
+    # Underexposing a frame and scaling it back up is the same as raising its noise.
+    exposure = np.exp(rng.uniform(-1.4, 1.4) if rng.random() < 0.25 else rng.normal(0, 0.15))
+    sigma = optics.noise_sigma[:, None, None] / exposure
+    shot_share = rng.uniform(0, 0.9) * (rng.random() < 0.5)
+    if shot_share and sigma.all():
+        per_electron = shot_share * sigma**2 / (0.2 * optics.white_levels[:, None, None])
+        views = rng.poisson(views.clip(0) / per_electron) * per_electron
+    read = sigma * np.sqrt(1 - shot_share) * rng.standard_normal(views.shape, np.float32)
+    return (views + read).astype(np.float32)

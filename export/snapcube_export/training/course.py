@@ -1,0 +1,74 @@
+"""What a network is taught, apart from how it is optimised."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+
+from snapcube.optics import LensOperator, Optics
+from snapcube_export.training.cameras import add_noise
+from snapcube_export.training.scenes import SceneSampler
+
+
+class Course(ABC):
+    rate: ClassVar[float] = 0.003  # Adam's peak learning rate
+    zoom: ClassVar[tuple[float, float]] = (0.5, 1.05)  # of the measured scenes
+    average: ClassVar[float] = 0.0  # the decay of a moving average of the weights; 0 for none
+
+    def __init__(
+        self, network: Any, optics: Optics, scenes: SceneSampler, seed: Sequence[int]
+    ) -> None:
+        self.network, self.optics, self.scenes = network, optics, scenes
+        self.prior = network.prior.on_grid(optics.wavelengths_nm)
+        self.device = next(network.parameters()).device
+        self.basis = self.tensor(self.prior.basis)
+        self.rng = np.random.default_rng(seed)
+
+    @abstractmethod
+    def loss(self) -> Tensor:
+        """The loss of the next batch; about 1 or less."""
+
+    def tensor(self, values: np.ndarray) -> Tensor:
+        return torch.as_tensor(np.ascontiguousarray(values), device=self.device)
+
+    def supply(self, examples: Callable[[np.random.Generator], Iterator[Any]]) -> Iterator[Any]:
+        """Run a generator of examples. For a GPU, run one on every spare core."""
+        dataset = _Generated(examples, int(self.rng.integers(2**63)))
+        workers = 0 if self.device.type == "cpu" else max(1, (os.cpu_count() or 1) - 1)
+        start = "fork" if workers else None
+        loader = DataLoader(
+            dataset, None, num_workers=workers, collate_fn=_as_is, multiprocessing_context=start
+        )
+        return iter(loader)
+
+    def pairs(
+        self, optics: Optics, side: int, count: int, rng: np.random.Generator
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Noisy (C, side, side) views, each with the (B, side, side) scene that it frames."""
+        camera = LensOperator(optics, np.eye(len(optics.wavelengths_nm)), (side, side))
+        for _ in range(count):
+            scene = self.scenes(side + 2 * optics.reach, rng)
+            yield add_noise(camera.forward(scene), optics, rng), camera.crop(scene)
+
+    def coefficients(self, scene: np.ndarray) -> np.ndarray:
+        return np.tensordot(np.linalg.pinv(self.prior.basis), scene, 1)
+
+
+def _as_is(example: Any) -> Any:
+    return example
+
+
+class _Generated(IterableDataset):
+    def __init__(self, examples: Callable[[np.random.Generator], Iterator[Any]], seed: int) -> None:
+        self._examples, self._seed = examples, seed
+
+    def __iter__(self) -> Iterator[Any]:
+        if worker := get_worker_info():
+            cv2.setNumThreads(0)
+        return self._examples(np.random.default_rng([self._seed, worker.id if worker else 0]))

@@ -1,0 +1,65 @@
+"""Courses for networks that take one pass: ours for arrays, and the paper's."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from snapcube.colour import srgb_matrix
+from snapcube.exposure import peak_level
+from snapcube.optics.wiener import WienerFilter
+from snapcube.resampling import resampling_matrix
+from snapcube_export.networks.unet import double
+from snapcube_export.training.cameras import vary_optics
+from snapcube_export.training.course import Course
+from snapcube_export.training.losses import spectral_loss
+from snapcube_export.training.replay import Replay
+
+_SCENE_SIDE = 256
+_SCENES_PER_CAMERA = 10
+
+
+class RefinerCourse(Course):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._replay = Replay(self.supply(self._examples), self.device, self.rng, reuse=7)
+
+    def _examples(self, rng: np.random.Generator) -> Iterator[list[np.ndarray]]:
+        options = self.network.options
+        while True:
+            optics = vary_optics(self.optics, rng)
+            wiener = WienerFilter(optics, self.prior, options.noise_scale, options.sharp)
+            for views, scene in self.pairs(optics, _SCENE_SIDE, _SCENES_PER_CAMERA, rng):
+                yield [*wiener(views), self.coefficients(scene)]
+
+    def loss(self) -> Tensor:
+        sharp, soft, truth = self._replay.batch(8, 96)
+        sharp, soft = self.network(sharp, soft)
+        estimate = torch.cat([sharp.contiguous(), double(soft.contiguous())], 1)
+        return 10 * spectral_loss(estimate, truth, self.basis, angle_weight=0.02)
+
+
+class MultiresolutionCourse(Course):
+    """L1 on the bands and on linear sRGB. Seeing no physics, the network must learn one camera's."""
+
+    rate = 0.001
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._replay = Replay(self.supply(self._examples), self.device, self.rng, reuse=2)
+        self._to_rgb = self.tensor(srgb_matrix(self.network.prior.wavelengths_nm))
+
+    def _examples(self, rng: np.random.Generator) -> Iterator[list[np.ndarray]]:
+        to_bands = resampling_matrix(self.optics.wavelengths_nm, self.network.prior.wavelengths_nm)
+        while True:
+            for views, scene in self.pairs(self.optics, _SCENE_SIDE, _SCENES_PER_CAMERA, rng):
+                level = peak_level(views)
+                yield [views / level, np.tensordot(to_bands, scene / level, 1)]
+
+    def loss(self) -> Tensor:
+        views, truth = self._replay.batch(4, 64)
+        bands, rgb = self.network(views)
+        true_rgb = torch.einsum("cb,nbhw->nchw", self._to_rgb, truth)
+        return 10 * (bands - truth).abs().mean() + (rgb - true_rgb).abs().mean()

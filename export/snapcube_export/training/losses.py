@@ -1,0 +1,25 @@
+"""How far an estimate is from the truth, measured in bands but computed on coefficients."""
+
+import torch
+from torch import Tensor
+
+
+def band_errors(error: Tensor, basis: Tensor) -> Tensor:
+    """(N, B) root mean square of each band, from (N, K, H, W) errors in coefficients."""
+    pixels = error.flatten(2)
+    moments = pixels @ pixels.mT / pixels.shape[-1]
+    return (((basis @ moments) * basis).sum(-1) + 1e-6).sqrt()
+
+
+def spectral_angles(estimate: Tensor, truth: Tensor, basis: Tensor) -> Tensor:
+    """The chord of each pixel's spectral angle: the angle, without arccos's steep ends."""
+    orthonormal = torch.linalg.qr(basis).R
+    first, second = (orthonormal @ scene.flatten(2) for scene in (estimate, truth))
+    energy = (first.square().sum(1) + 1e-8) * (second.square().sum(1) + 1e-8)
+    return (2.001 - 2 * (first * second).sum(1) * energy.rsqrt()).sqrt()
+
+
+def spectral_loss(estimate: Tensor, truth: Tensor, basis: Tensor, angle_weight: float) -> Tensor:
+    # Every third pixel is enough for the angles, which cost more than the rest of the loss.
+    angles = spectral_angles(estimate[..., ::3, ::3], truth[..., ::3, ::3], basis)
+    return band_errors(estimate - truth, basis).mean() + angle_weight * angles.mean()

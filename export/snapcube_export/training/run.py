@@ -1,0 +1,115 @@
+"""From a camera and a folder of cubes to a model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from snapcube.cameras import CameraLike, open_camera
+from snapcube.errors import SnapcubeError
+from snapcube.formats.cubes import read_cube_folder
+from snapcube.models import Model
+from snapcube.optics import Optics
+from snapcube.prior import Prior
+from snapcube_export.architectures import COURSES, build, network_type
+from snapcube_export.exporting import check_target, export_checkpoint, load_network
+from snapcube_export.networks.base import Network
+from snapcube_export.training.checkpoint import Checkpoint, Record
+from snapcube_export.training.loop import Budget, Report, fit
+from snapcube_export.training.scenes import SceneSampler
+
+_PRIOR_SCENES, _PRIOR_SIDE = 200, 256
+_FINE_TUNING_RATE = 0.3  # of the rate for training from nothing
+
+
+@dataclass(frozen=True)
+class Plan:
+    camera: CameraLike
+    output: Path
+    budget: Budget
+    scenes: Path | None = None  # None trains on generated scenes alone
+    architecture: str | None = None  # None is that of `start`, or ours for the camera
+    options: Mapping[str, Any] = field(default_factory=dict)
+    start: Path | None = None  # a model to go on from
+    rate: float | None = None
+    credit: str = ""
+    device: str = "auto"
+    seed: int = 0
+    overwrite: bool = False
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.output.with_name(f"{self.output.name}.checkpoint")
+
+
+def train(plan: Plan, report: Report = lambda *_: None) -> Model:
+    """Train, or resume from the plan's checkpoint, and export the result."""
+    check_target(plan.output, plan.overwrite)
+    optics, device = open_camera(plan.camera).optics, _device(plan.device)
+    cubes = read_cube_folder(plan.scenes, optics.wavelengths_nm) if plan.scenes else {}
+    run = _resume(plan, optics) if plan.checkpoint.exists() else _begin(plan, optics, cubes)
+    torch.manual_seed(plan.seed + run.record.steps)
+    course_type = COURSES[type(run.network.to(device))]
+    scenes = SceneSampler(list(cubes.values()), optics.wavelengths_nm, course_type.zoom)
+    course = course_type(run.network, optics, scenes, [plan.seed, run.record.steps])
+    tuning = plan.start and Model.open(plan.start).manifest.architecture
+    share = _FINE_TUNING_RATE if tuning and tuning.name == run.network.name else 1
+    fit(run, course, plan.budget, plan.checkpoint, plan.rate or share * course.rate, report)
+    model = export_checkpoint(run, plan.output, plan.overwrite)
+    plan.checkpoint.unlink()
+    return model
+
+
+def _device(name: str) -> torch.device:
+    if name not in ("auto", "cpu", "cuda"):
+        raise SnapcubeError(f"device must be auto, cpu or cuda, not {name!r}")
+    if name == "cuda" and not torch.cuda.is_available():
+        raise SnapcubeError("PyTorch finds no CUDA device; use --device cpu")
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def _resume(plan: Plan, optics: Optics) -> Checkpoint:
+    run = Checkpoint.load(plan.checkpoint)
+    network = run.network
+    asked = build(network.name, network.channels, network.prior, plan.options).options
+    same_options = all(getattr(asked, k) == getattr(network.options, k) for k in plan.options)
+    same_network = plan.architecture in (None, network.name) and same_options
+    if run.record.optics != optics.fingerprint or not same_network:
+        raise SnapcubeError(
+            f"{plan.checkpoint} is from a run with another camera or network; "
+            "choose another output, or delete it"
+        )
+    return run
+
+
+def _begin(plan: Plan, optics: Optics, cubes: Mapping[str, np.ndarray]) -> Checkpoint:
+    torch.manual_seed(plan.seed)
+    trained_on: dict[str, Any] = {"scenes": list(cubes), "credit": plan.credit}
+    if plan.start:
+        model = Model.open(plan.start)
+        if misfit := model.misfit(optics):
+            raise SnapcubeError(f"cannot train {plan.start} for this camera: {misfit}")
+        network = _grown_from(load_network(model), plan, optics)
+        trained_on["before"] = model.manifest.trained_on
+    else:
+        name = plan.architecture or ("recurrent" if optics.kind == "lens" else "refiner")
+        kind, nm = network_type(name), optics.wavelengths_nm
+        scenes = SceneSampler(list(cubes.values()), nm, COURSES[kind].zoom)
+        rng = np.random.default_rng(plan.seed)
+        count = int(min(_PRIOR_SCENES, 20 + plan.budget.steps))  # a trial run starts at once
+        samples = (scenes(_PRIOR_SIDE, rng) for _ in range(count))
+        prior = Prior.fit(samples, nm, min(kind.rank, len(nm)))
+        network = build(name, optics.channels, prior, plan.options)
+    record = Record(kind=optics.kind, optics=optics.fingerprint, trained_on=trained_on)
+    return Checkpoint(network, record)
+
+
+def _grown_from(start: Network, plan: Plan, optics: Optics) -> Network:
+    name = plan.architecture or start.name
+    options = {**(start.options.model_dump() if name == start.name else {}), **plan.options}
+    network = build(name, optics.channels, start.prior, options)
+    network.inherit(start)
+    return network

@@ -1,0 +1,5 @@
+"""What runs a model's graphs."""
+
+from snapcube.engines.base import Engine, EngineOpener
+
+__all__ = ["Engine", "EngineOpener"]

@@ -1,0 +1,74 @@
+"""What a model folder says about itself, in `manifest.json`."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+
+FORMAT_VERSION = 1
+
+FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]  # no folders: files stay in the model
+Multiple = Annotated[int, Field(ge=1, le=256)]
+Halo = Annotated[int, Field(ge=0, le=1024)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Refiner(Section):
+    """Corrects Wiener coefficients: (1, sharp, H, W) and (1, K - sharp, H/2, W/2), in and out."""
+
+    takes: Literal["wiener"] = "wiener"
+    graph: FileName = "network.onnx"
+    multiple: Multiple  # of the graph's height and width
+    halo: Halo  # pixels that a tile needs from its neighbours
+    sharp: PositiveInt
+    noise_scale: PositiveFloat
+
+
+class Direct(Section):
+    """From (1, C, H, W) views to (1, B, H, W) bands, the graph's first output."""
+
+    takes: Literal["views"] = "views"
+    graph: FileName = "network.onnx"
+    multiple: Multiple
+    halo: Halo
+    # "peak" divides the views by their highlights' level, and multiplies the cube by it.
+    normalisation: Literal["peak", "none"] = "peak"
+
+
+class Recurrent(Section):
+    """From a scene and a state to an estimate, a pull for the next closed-form step, and a state."""
+
+    takes: Literal["scene"] = "scene"
+    graph: FileName = "network.onnx"
+    multiple: Multiple
+    halo: Halo
+    state: list[tuple[PositiveInt, Multiple]]  # channels and stride of each state tensor
+    iterations: Annotated[int, Field(ge=1, le=1000)]
+    warm_iterations: Annotated[int, Field(ge=1, le=1000)]
+    spread: PositiveFloat  # of a scene's gradients, in the closed-form step
+    leak: PositiveFloat
+    noise_scale: PositiveFloat
+
+
+Network = Annotated[Refiner | Direct | Recurrent, Field(discriminator="takes")]
+
+
+class Architecture(Section):
+    """What rebuilds the network in PyTorch."""
+
+    name: str
+    options: dict[str, Any] = {}
+
+
+class Manifest(Section):
+    format_version: int = FORMAT_VERSION
+    kind: str  # of camera
+    channels: PositiveInt
+    wavelengths_nm: list[float] = Field(min_length=1)
+    architecture: Architecture | None = None  # None for a wrapped ONNX file
+    network: Network | None = None
+    optics: str = ""  # the fingerprint of the optics that it was trained for
+    trained_on: dict[str, Any] = {}
+    checksums: dict[FileName, str] = {}  # SHA-256

@@ -1,0 +1,77 @@
+"""A model: a folder of ONNX graphs, their weights, a prior and a manifest."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from snapcube.errors import SnapcubeError
+from snapcube.manifest import FORMAT_VERSION, Manifest
+from snapcube.optics import Optics
+from snapcube.prior import Prior
+from snapcube.validation import validated
+
+BUNDLED_FOLDER = Path(__file__).parent / "bundled" / "models"
+MANIFEST_FILE, PRIOR_FILE, WEIGHTS_FILE = "manifest.json", "prior.npz", "weights.safetensors"
+
+
+def checksum(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Model:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: str | os.PathLike) -> "Model":
+        folder = Path(folder).expanduser()
+        try:
+            fields = json.loads((folder / MANIFEST_FILE).read_bytes())
+        except (OSError, ValueError) as error:
+            raise SnapcubeError(
+                f"{folder} is not a model ({error}); give a folder that snapcube export wrote"
+            ) from error
+        if isinstance(fields, dict) and fields.get("format_version") != FORMAT_VERSION:
+            raise SnapcubeError(
+                f"{folder} has model format {fields.get('format_version')}, and this snapcube "
+                f"reads format {FORMAT_VERSION}; upgrade snapcube"
+            )
+        model = cls(folder, validated(Manifest, fields, folder / MANIFEST_FILE))
+        for name, expected in model.manifest.checksums.items():
+            if not (folder / name).is_file() or checksum(folder / name) != expected:
+                raise SnapcubeError(f"{folder / name} is missing or damaged; copy the model again")
+        return model
+
+    @classmethod
+    def bundled(cls, kind: str) -> "Model | None":
+        folder = BUNDLED_FOLDER / kind
+        return cls.open(folder) if folder.is_dir() else None
+
+    @cached_property
+    def prior(self) -> Prior:
+        return Prior.load(self.folder / PRIOR_FILE)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.manifest.model_dump_json().encode()).hexdigest()[:16]
+
+    def misfit(self, optics: Optics) -> str | None:
+        """Why the model cannot serve these optics, if it cannot."""
+        if optics.channels != self.manifest.channels and not self._takes_any_array(optics):
+            return f"it takes {self.manifest.channels} views, and the camera has {optics.channels}"
+        if not self.prior.covers(optics.wavelengths_nm):
+            known, wanted = self.prior.wavelengths_nm, optics.wavelengths_nm
+            return (
+                f"it knows {known[0]:g} to {known[-1]:g} nm, and the camera has "
+                f"{wanted[0]:g} to {wanted[-1]:g} nm"
+            )
+        return None
+
+    def _takes_any_array(self, optics: Optics) -> bool:
+        """A refiner sees only the Wiener estimate, however many apertures made it."""
+        network = self.manifest.network
+        return optics.kind == self.manifest.kind and bool(network and network.takes == "wiener")

@@ -1,0 +1,137 @@
+"""Frames in, cubes out."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from snapcube.backends import like
+from snapcube.cameras import CameraLike, open_camera
+from snapcube.cube import Cube
+from snapcube.devices import Device, open_device
+from snapcube.errors import SnapcubeError
+from snapcube.frontend import Frontend, Region, white_balance_from_patch
+from snapcube.measurement import Measurement, checked_views
+from snapcube.solvers.choice import choose
+from snapcube.sources import Frame
+
+
+class Pipeline:
+    """One camera's way from raw frames to cubes. Call it from one thread at a time.
+
+    `camera` is a bundled name, an optics file or a calibration file. A `method` of None is the
+    best live one, and a `model` of None is the bundled one. With `reflectance`, cubes are divided
+    by the white reference: the calibration's, or the one that `take_white` measures.
+    """
+
+    def __init__(
+        self,
+        camera: CameraLike,
+        method: str | None = None,
+        model: str | os.PathLike | None = None,
+        device: str | Device = "auto",
+        seed: int = 0,
+        *,
+        reflectance: bool = False,
+    ) -> None:
+        self.camera, self.device = open_camera(camera), open_device(device)
+        self.reflectance, self.seed = reflectance, seed
+        self._choice = choose(self.camera.optics, method, model, self.device)
+        self._white: np.ndarray | None = None
+        self._white_frame: Frame | None = None
+        self._balance(self.camera.white_balance)
+
+    @property
+    def method(self) -> str:
+        """The method in use, which differs from the one asked for if a model stepped aside."""
+        return self._choice.method
+
+    def process(self, raw: np.ndarray | Frame) -> Cube:
+        """Correct, register and reconstruct (H, W) sensor counts."""
+        return self._process(raw, None)[0]
+
+    def reconstruct(self, views: np.ndarray) -> Cube:
+        """Reconstruct (C, H, W) views that are corrected and registered, on the optics' scale."""
+        views = checked_views(views, self.camera.optics.channels) * self._gains[:, None, None]
+        return self._finish(self._solve(Measurement(like(views, self.device.on)), None)[0], None)
+
+    def stream(self, source: Iterable[Frame | np.ndarray]) -> Iterator[Cube]:
+        """A cube for each frame. Methods that iterate start each frame from the last."""
+        memory = None
+        for frame in source:
+            cube, memory = self._process(frame, memory)
+            yield cube
+
+    def take_white(self, raw: np.ndarray | Frame, patch: Region | str, level: float = 1.0) -> None:
+        """Take the white balance and the white reference from a patch of a raw frame.
+
+        `patch` is "x,y,width,height" in the cube's pixels, and `level` is its reflectance.
+        """
+        if not 0 < level <= 1:
+            raise SnapcubeError(f"a white patch's reflectance is above 0 and up to 1, not {level}")
+        region = patch if isinstance(patch, Region) else Region.parse(patch)
+        self._balance(white_balance_from_patch(self._measure(raw), region))
+        cube = self._solve(self._measure(raw), None)[0]
+        rows, columns = (region.y, region.y + region.height), (region.x, region.x + region.width)
+        self._white = cube.spectrum((slice(*rows), slice(*columns))) / level
+        self._white_frame = raw if isinstance(raw, Frame) else None
+
+    def _balance(self, gains: np.ndarray) -> None:
+        self._gains = gains
+        self._frontend: Frontend | None = None
+        self._solver = self._choice.solver(self.camera.optics.with_gains(gains), self.device)
+
+    def _measure(self, frame: np.ndarray | Frame) -> Measurement:
+        raw = frame.raw if isinstance(frame, Frame) else frame
+        shape = getattr(raw, "shape", ())
+        if len(shape) != 2:
+            raise SnapcubeError(
+                f"a raw frame is a 2-D array of counts, not a {type(raw).__name__} of shape "
+                f"{shape}; for views that are already split and corrected, use reconstruct"
+            )
+        if self._frontend is None or self._frontend.calibration.sensor_shape != shape:
+            self._frontend = Frontend(self.camera.calibration(shape), self._gains, self.device.on)
+        return self._frontend.process(raw)
+
+    def _process(self, frame: np.ndarray | Frame, memory: Any) -> tuple[Cube, Any]:
+        cube, memory = self._solve(self._measure(frame), memory)
+        if isinstance(frame, Frame):
+            cube.info |= {"frame": frame.index, "timestamp": frame.timestamp}
+        return self._finish(cube, frame if isinstance(frame, Frame) else None), memory
+
+    def _solve(self, measurement: Measurement, memory: Any) -> tuple[Cube, Any]:
+        solution, model = self._solver.solve(measurement, memory), self._choice.model
+        info = {"camera": self.camera.name, "method": self.method}
+        if model:
+            info["model"] = model.fingerprint
+        basis, nm = self._solver.basis, self.camera.optics.wavelengths_nm
+        cube = Cube(solution.coefficients, basis, nm, "radiance", solution.uncertainty, info)
+        return cube, solution.memory
+
+    def _finish(self, cube: Cube, frame: Frame | None) -> Cube:
+        if not self.reflectance:
+            return cube
+        white: Any = self._white
+        reference: Any = self._white_frame
+        if white is None and self.camera.has_sensor:
+            reference = self._frontend.calibration if self._frontend else self.camera.calibration()
+            white = reference.white_reference
+        if white is None:
+            raise SnapcubeError(
+                "reflectance needs a white reference, and the calibration has none; "
+                "name a white patch in the scene"
+            )
+        return cube.relative_to(white * _exposure_ratio(frame, reference))
+
+
+def _exposure_ratio(frame: Frame | None, reference: Any) -> float:
+    """How much brighter a frame's settings make it than the reference's, where both are known."""
+    if frame is None or reference is None:
+        return 1.0
+    ratio = 1.0
+    if frame.exposure_us and reference.exposure_us:
+        ratio = frame.exposure_us / reference.exposure_us
+    if frame.gain_db is not None and reference.gain_db is not None:
+        ratio *= 10 ** ((frame.gain_db - reference.gain_db) / 20)
+    return ratio

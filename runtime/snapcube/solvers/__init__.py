@@ -1,0 +1,1 @@
+"""From a measurement to spectral coefficients. Solvers know only optics and engines."""

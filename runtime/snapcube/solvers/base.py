@@ -1,0 +1,25 @@
+"""What every solver has in common."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from snapcube.backends import Array
+from snapcube.measurement import Measurement
+
+
+@dataclass(frozen=True)
+class Solution:
+    coefficients: Array  # (K, H, W), in the solver's basis
+    uncertainty: Array | None = None  # (H, W): the predicted squared error, summed over bands
+    memory: Any = None  # what the same solver can start the next frame from
+
+
+class Solver(ABC):
+    basis: np.ndarray  # (B, K), on the camera's wavelengths
+
+    @abstractmethod
+    def solve(self, measurement: Measurement, memory: Any = None) -> Solution:
+        """The same arguments give the same solution. `memory` is from the frame before."""

@@ -1,0 +1,71 @@
+"""Filling saturated and unseen pixels, for solvers that take one pass and cannot skip them."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from snapcube.backends import Array, kernels, like, namespace
+from snapcube.measurement import Measurement
+from snapcube.optics import LensOperator, Optics
+from snapcube.optics.fourier import Shape
+from snapcube.optics.step import Step
+from snapcube.prior import Prior
+from snapcube.solvers.tiling import pad_to, round_up
+
+_BIN = 4  # a gap's colour is what matters, and that is smooth
+_SWEEPS = 8
+_NARROW = 6  # pixels; in an unseen border this thin, the nearest pixel is as good a guess
+
+
+class GapFiller:
+    """Gives a missing value its most likely one, from its surroundings and the other views."""
+
+    def __init__(self, optics: Optics, prior: Prior) -> None:
+        self._optics, self._prior = _binned(optics), prior
+        self._plan = lru_cache(maxsize=1)(self._make_step)
+        self._on: Array = None
+
+    def _make_step(self, shape: Shape) -> Step:
+        def covariance(down: np.ndarray, across: np.ndarray) -> np.ndarray:
+            return self._prior.covariance(down / _BIN, across / _BIN)
+
+        operator = LensOperator(self._optics, self._prior.basis, shape, on=self._on)
+        return Step(operator, covariance, sweeps=_SWEEPS)
+
+    def __call__(self, measurement: Measurement) -> Array:
+        views, valid, saturated = measurement.views, measurement.valid, measurement.saturated
+        xp, (height, width) = namespace(views), views.shape[-2:]
+        if valid is None or (saturated is None and _only_a_rim_is_missing(valid)):
+            return views
+        shape = round_up(height, _BIN), round_up(width, _BIN)
+        fast, self._on = kernels(views), views[:0, :0, :0]
+        coarse, known = (fast.shrink(pad_to(images, shape), _BIN) for images in (views, valid))
+        step = self._plan(tuple(coarse.shape[-2:]))
+        operator = step.operator
+        before = operator.surround(coarse)
+        after = step.close_gaps(before, operator.unknown(known > 0.999))
+        # A bin changes by the mean of its pixels' changes, and only missing ones may change.
+        change = (after - before)[..., : operator.frame[0], : operator.frame[1]]
+        share = fast.enlarge(1 - known, _BIN)[..., :height, :width]
+        change = fast.enlarge(change * xp.astype(known <= 0.999, xp.float32), _BIN)
+        change = change[..., :height, :width] / xp.maximum(share, like(np.float32(0.5), views))
+        if saturated is not None:
+            change = xp.where(saturated & (change < 0), xp.zeros_like(change), change)
+        return xp.where(valid, views, views + change)
+
+
+def _only_a_rim_is_missing(valid: Array) -> bool:
+    """On a GPU, looking would stall the frame, so the answer there is always no."""
+    inside = valid[..., _NARROW:-_NARROW, _NARROW:-_NARROW]
+    return isinstance(valid, np.ndarray) and bool(inside.all())
+
+
+def _binned(optics: Optics) -> Optics:
+    """The optics between a binned scene and binned views."""
+    weights = []
+    for size in optics.psf.shape[2:]:
+        reach = size // 2 // _BIN + 1
+        offsets = (np.arange(size) - size // 2) / _BIN - np.arange(-reach, reach + 1)[:, None]
+        weights.append((1 - np.abs(offsets)).clip(0))
+    return replace(optics, psf=weights[0] @ optics.psf @ weights[1].T)
