@@ -2,17 +2,12 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from snapcube.denoiser_manifest import Denoiser
+from snapcube.manifest_fields import FileName, Halo, Multiple, Section
 
 FORMAT_VERSION = 1
-
-FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]  # no folders: files stay in the model
-Multiple = Annotated[int, Field(ge=1, le=256)]
-Halo = Annotated[int, Field(ge=0, le=1024)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class Refiner(Section):
@@ -69,6 +64,7 @@ class Manifest(Section):
     wavelengths_nm: list[float] = Field(min_length=1)
     architecture: Architecture | None = None  # None for a wrapped ONNX file
     network: Network | None = None
+    denoiser: Denoiser | None = None
     optics: str = ""  # the fingerprint of the optics that it was trained for
     trained_on: dict[str, Any] = {}
     checksums: dict[FileName, str] = {}  # SHA-256

@@ -13,6 +13,7 @@ from snapcube.devices import Device, open_device
 from snapcube.errors import SnapcubeError
 from snapcube.frontend import Frontend, Region, white_balance_from_patch
 from snapcube.measurement import Measurement, checked_views
+from snapcube.solvers.base import Progress
 from snapcube.solvers.choice import choose
 from snapcube.sources import Frame
 
@@ -22,7 +23,8 @@ class Pipeline:
 
     `camera` is a bundled name, an optics file or a calibration file. A `method` of None is the
     best live one, and a `model` of None is the bundled one. With `reflectance`, cubes are divided
-    by the white reference: the calibration's, or the one that `take_white` measures.
+    by the white reference: the calibration's, or the one that `take_white` measures. `sampling`
+    holds the options of the guided method, such as `steps`; `progress` hears how far it has come.
     """
 
     def __init__(
@@ -34,10 +36,12 @@ class Pipeline:
         seed: int = 0,
         *,
         reflectance: bool = False,
+        progress: Progress | None = None,
+        **sampling: Any,
     ) -> None:
         self.camera, self.device = open_camera(camera), open_device(device)
-        self.reflectance, self.seed = reflectance, seed
-        self._choice = choose(self.camera.optics, method, model, self.device)
+        self.reflectance, self._progress = reflectance, progress
+        self._choice = choose(self.camera.optics, method, model, self.device, seed, sampling)
         self._white: np.ndarray | None = None
         self._white_frame: Frame | None = None
         self._balance(self.camera.white_balance)
@@ -71,8 +75,8 @@ class Pipeline:
         if not 0 < level <= 1:
             raise SnapcubeError(f"a white patch's reflectance is above 0 and up to 1, not {level}")
         region = patch if isinstance(patch, Region) else Region.parse(patch)
-        self._balance(white_balance_from_patch(self._measure(raw), region))
-        cube = self._solve(self._measure(raw), None)[0]
+        self._balance(white_balance_from_patch(self.measure(raw), region))
+        cube = self._solve(self.measure(raw), None)[0]
         rows, columns = (region.y, region.y + region.height), (region.x, region.x + region.width)
         self._white = cube.spectrum((slice(*rows), slice(*columns))) / level
         self._white_frame = raw if isinstance(raw, Frame) else None
@@ -81,8 +85,10 @@ class Pipeline:
         self._gains = gains
         self._frontend: Frontend | None = None
         self._solver = self._choice.solver(self.camera.optics.with_gains(gains), self.device)
+        self._solver.progress = self._progress
 
-    def _measure(self, frame: np.ndarray | Frame) -> Measurement:
+    def measure(self, frame: np.ndarray | Frame) -> Measurement:
+        """Correct and register a raw frame, and stop there."""
         raw = frame.raw if isinstance(frame, Frame) else frame
         shape = getattr(raw, "shape", ())
         if len(shape) != 2:
@@ -95,9 +101,11 @@ class Pipeline:
         return self._frontend.process(raw)
 
     def _process(self, frame: np.ndarray | Frame, memory: Any) -> tuple[Cube, Any]:
-        cube, memory = self._solve(self._measure(frame), memory)
+        cube, memory = self._solve(self.measure(frame), memory)
+        assert self._frontend is not None
+        cube.info["calibration"] = self._frontend.calibration.fingerprint
         if isinstance(frame, Frame):
-            cube.info |= {"frame": frame.index, "timestamp": frame.timestamp}
+            cube.info |= _frame_info(frame)
         return self._finish(cube, frame if isinstance(frame, Frame) else None), memory
 
     def _solve(self, measurement: Measurement, memory: Any) -> tuple[Cube, Any]:
@@ -123,6 +131,12 @@ class Pipeline:
                 "name a white patch in the scene"
             )
         return cube.relative_to(white * _exposure_ratio(frame, reference))
+
+
+def _frame_info(frame: Frame) -> dict[str, Any]:
+    names = ("timestamp", "camera_timestamp_ns", "exposure_us", "gain_db")
+    known = {name: getattr(frame, name) for name in names if getattr(frame, name) is not None}
+    return {"frame": frame.index, **known}
 
 
 def _exposure_ratio(frame: Frame | None, reference: Any) -> float:

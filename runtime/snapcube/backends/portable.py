@@ -42,7 +42,9 @@ def enlarge(images: Array, factor: int) -> Array:
         places = xp.arange(size * factor, dtype=xp.float32, device=device(images))
         places = xp.clip((places + 0.5) / factor - 0.5, 0.0, size - 1.0)
         lower = xp.astype(places, xp.int64)
-        first, second = (xp.take(images, xp.clip(lower + n, 0, size - 1), axis=axis) for n in (0, 1))
+        first, second = (
+            xp.take(images, xp.clip(lower + n, 0, size - 1), axis=axis) for n in (0, 1)
+        )
         weights = places - xp.floor(places)
         images = first + (second - first) * (weights[:, None] if axis == 1 else weights)
     return images

@@ -50,7 +50,9 @@ class WienerFilter:
         estimates = []
         for step, matrices in enumerate(self._plan(canvas), start=1):
             if len(matrices):
-                mixed = fast.mix(like(matrices, views), _lower_half(spectra) if step > 1 else spectra)
+                mixed = fast.mix(
+                    like(matrices, views), _lower_half(spectra) if step > 1 else spectra
+                )
                 images = fast.irfft2(mixed, (canvas[0] // step, canvas[1] // step))
                 images = images[..., reach // step :, reach // step :]
                 estimates.append(images[..., : height // step, : width // step])

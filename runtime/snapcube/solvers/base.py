@@ -1,6 +1,7 @@
 """What every solver has in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,8 @@ import numpy as np
 
 from snapcube.backends import Array
 from snapcube.measurement import Measurement
+
+Progress = Callable[[float], None]  # called with the fraction of a frame that is done
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Solution:
 
 class Solver(ABC):
     basis: np.ndarray  # (B, K), on the camera's wavelengths
+    progress: Progress | None = None  # slow solvers call it
 
     @abstractmethod
     def solve(self, measurement: Measurement, memory: Any = None) -> Solution:

@@ -43,7 +43,12 @@ class Choice:
 
 
 def choose(
-    optics: Optics, method: str | None, model: str | os.PathLike | None, device: Device
+    optics: Optics,
+    method: str | None,
+    model: str | os.PathLike | None,
+    device: Device,
+    seed: int,
+    sampling: dict,
 ) -> Choice:
     """A model that the user names must fit. The bundled one steps aside where it does not help."""
     if method is not None and method not in METHODS:
@@ -77,7 +82,9 @@ def _loses_trial(learned: Choice, plain: Choice, optics: Optics, device: Device)
     """On optics that a model was not trained for, let both reconstruct some generated scenes."""
     if learned.model and learned.model.manifest.optics == optics.fingerprint:
         return ""
-    with_model, without = (_trial(c.solver(optics, device), optics, device) for c in (learned, plain))
+    with_model, without = (
+        _trial(c.solver(optics, device), optics, device) for c in (learned, plain)
+    )
     if with_model >= without:
         return ""
     return f"on these optics it scores {with_model:.1f} dB against {without:.1f} dB"

@@ -31,7 +31,11 @@ def _spans(size: int, longest: int, halo: int, multiple: int) -> Iterator[tuple[
     while written < size:
         start = min(max(written - halo, 0), size - length)
         stop = size if start + length == size else start + length - halo
-        yield slice(start, start + length), slice(written - start, stop - start), slice(written, stop)
+        yield (
+            slice(start, start + length),
+            slice(written - start, stop - start),
+            slice(written, stop),
+        )
         written = stop
 
 

@@ -1,0 +1,24 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Camera = Annotated[
+    str,
+    Option("--camera", "-c", help="A calibration file, an optics file, or array or lens."),
+]
+Method = Annotated[
+    str | None,
+    Option("--method", "-m", help="linear, tv, network or guided. Default: the best live one."),
+]
+Model = Annotated[Path | None, Option(help="A model folder. Default: the bundled one.")]
+Device = Annotated[str, Option(help="auto, cpu or cuda.")]
+Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace output that exists.")]
+
+Guidance = Annotated[str | None, Option(help="For guided: fourier (default), gradient or none.")]
+Steps = Annotated[int | None, Option(help="For guided: denoising steps.")]
+Samples = Annotated[int | None, Option(help="For guided: samples to average.")]
+Stride = Annotated[int | None, Option(help="For guided: pixels between patches.")]
