@@ -32,29 +32,14 @@ class Direct(Section):
     normalisation: Literal["peak", "none"] = "peak"
 
 
-class Recurrent(Section):
-    """From a scene and a state to an estimate, a pull for the next closed-form step, and a state."""
-
-    takes: Literal["scene"] = "scene"
-    graph: FileName = "network.onnx"
-    multiple: Multiple
-    halo: Halo
-    state: list[tuple[PositiveInt, Multiple]]  # channels and stride of each state tensor
-    iterations: Annotated[int, Field(ge=1, le=1000)]
-    warm_iterations: Annotated[int, Field(ge=1, le=1000)]
-    spread: PositiveFloat  # of a scene's gradients, in the closed-form step
-    leak: PositiveFloat
-    noise_scale: PositiveFloat
-
-
-Network = Annotated[Refiner | Direct | Recurrent, Field(discriminator="takes")]
+Network = Annotated[Refiner | Direct, Field(discriminator="takes")]
 
 
 class Architecture(Section):
     """What rebuilds the network in PyTorch."""
 
     name: str
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = Field(default_factory=dict)
 
 
 class Manifest(Section):
@@ -66,5 +51,5 @@ class Manifest(Section):
     network: Network | None = None
     denoiser: Denoiser | None = None
     optics: str = ""  # the fingerprint of the optics that it was trained for
-    trained_on: dict[str, Any] = {}
-    checksums: dict[FileName, str] = {}  # SHA-256
+    trained_on: dict[str, Any] = Field(default_factory=dict)
+    checksums: dict[FileName, str] = Field(default_factory=dict)  # SHA-256

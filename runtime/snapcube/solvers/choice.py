@@ -2,7 +2,9 @@
 
 import logging
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -14,15 +16,16 @@ from snapcube.metrics import psnr
 from snapcube.models import Model
 from snapcube.optics import LensOperator, Optics
 from snapcube.prior import Prior
+from snapcube.sampling import Sampling
 from snapcube.solvers.base import Solver
-from snapcube.solvers.direct import DirectSolver
 from snapcube.solvers.linear import LinearSolver
-from snapcube.solvers.refined import RefinedSolver
+from snapcube.solvers.network import network_solver
 from snapcube.synthetic.scenes import generate_scene
+from snapcube.validation import validated
 
 logger = logging.getLogger(__name__)
 
-METHODS = ("linear", "network")
+METHODS = ("linear", "tv", "network", "guided")
 _TRIAL_SCENES, _TRIAL_SIDE = 4, 128
 
 
@@ -30,16 +33,17 @@ _TRIAL_SCENES, _TRIAL_SIDE = 4, 128
 class Choice:
     method: str
     model: Model | None = None
+    sampling: Sampling = field(default_factory=Sampling)
+    seed: int = 0
 
     def solver(self, optics: Optics, device: Device) -> Solver:
         if self.model is None:
             return LinearSolver(optics, Prior.load())
-        spec, prior = self.model.manifest.network, self.model.prior
-        assert spec is not None
-        engine = device.open_engine(self.model.folder / spec.graph)
-        if spec.takes == "wiener":
-            return RefinedSolver(optics, prior, spec, engine)
-        return DirectSolver(optics, prior, spec, engine)
+        if self.method == "guided":
+            from snapcube.solvers.guided import GuidedSolver
+
+            return GuidedSolver(optics, self.model, device, self.sampling, self.seed)
+        return network_solver(optics, self.model, device)
 
 
 def choose(
@@ -48,28 +52,45 @@ def choose(
     model: str | os.PathLike | None,
     device: Device,
     seed: int,
-    sampling: dict,
+    options: Mapping[str, Any],
 ) -> Choice:
     """A model that the user names must fit. The bundled one steps aside where it does not help."""
     if method is not None and method not in METHODS:
         raise SnapcubeError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
-    if method == "linear":
-        if model is not None:
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise SnapcubeError(f"the seed must be a whole number from 0 up, not {seed!r}")
+    named = None if model is None else Model.open(model)
+    method = method or ("guided" if named and not named.manifest.network else "network")
+    sampling = validated(Sampling, options, "options of the guided method")
+    if method != "guided" and (given := sampling.model_dump(exclude_none=True)):
+        raise SnapcubeError(f"only the guided method takes {', '.join(given)}; choose that method")
+    if method in ("linear", "tv"):
+        if named:
             raise SnapcubeError(f"the {method} method takes no model; leave one of them out")
         return Choice(method)
-    if model is not None:
-        named = Model.open(model)
-        if misfit := named.misfit(optics):
-            raise SnapcubeError(f"the model {model} does not fit the camera: {misfit}")
-        return Choice("network", named)
+    if named is None:
+        return _bundled_or_plain(Choice(method, None, sampling, seed), optics, device)
+    if misfit := _lacks(named, method) or named.misfit(optics):
+        raise SnapcubeError(f"cannot use the model {model} here: {misfit}")
+    return Choice(method, named, sampling, seed)
+
+
+def _lacks(model: Model, method: str) -> str:
+    part = "denoiser" if method == "guided" else "network"
+    return "" if getattr(model.manifest, part) else f"it has no {part}, which {method} needs"
+
+
+def _bundled_or_plain(wanted: Choice, optics: Optics, device: Device) -> Choice:
     plain, bundled = Choice("linear"), Model.bundled(optics.kind)
     if bundled is None:
         objection = f"none is bundled for a camera with {optics.channels} views"
+    elif lack := _lacks(bundled, wanted.method):
+        raise SnapcubeError(f"cannot use the bundled model: {lack}; snapcube train makes one")
     else:
-        learned = Choice("network", bundled)
-        objection = bundled.misfit(optics) or _loses_trial(learned, plain, optics, device)
+        live = Choice("network", bundled)
+        objection = bundled.misfit(optics) or _loses_trial(live, plain, optics, device)
         if not objection:
-            return learned
+            return replace(wanted, model=bundled)
     logger.warning(
         "using the %s method in place of the bundled model: %s; snapcube train makes one that fits",
         plain.method,
