@@ -1,0 +1,63 @@
+"""Noticing that the views no longer line up."""
+
+from itertools import product
+from statistics import median_low
+
+import cv2
+import numpy as np
+
+from snapcube.frontend.edges import best_shift, correlation, edge_field, edge_spectrum, runner_up
+
+DRIFT_LIMIT_PX = 1.0
+"""Above this, coloured fringes show at edges, and the views need registering again."""
+
+_PATCH, _SMALLEST_PATCH, _PATCHES_PER_SIDE = 128, 40, 3
+_HALO_PX = 2.5  # anything broader belongs to the lens as much as to the scene
+_COARSE_SIDE = 200
+_FEWEST_MATCHES = 2
+_GOOD_MATCH = 0.3
+_CHANCE_MATCH = 24  # over the patch's side: twice the best score that noise reaches
+_PEAK_RADIUS, _RIDGE = 3, 0.7  # a shift along a patch's one straight edge cannot be seen
+
+
+def registration_drift(views: np.ndarray) -> float | None:
+    """Pixels by which the worst of the registered (C, H, W) views lies off the first.
+
+    None if there is one view, or too little texture. It is the median over a few patches, so a
+    near object's parallax does not count, and its cost hardly grows with the frame.
+    """
+    side = min(views.shape[1:])
+    if len(views) < 2 or side < _SMALLEST_PATCH * 1.25:
+        return None
+    drifts, factor = _patch_drifts(views), side // _COARSE_SIDE
+    if len(drifts) < len(views) - 1 and factor > 1:  # a shift may be larger than a patch
+        small = [cv2.resize(v, None, None, 1 / factor, 1 / factor, cv2.INTER_AREA) for v in views]
+        drifts += [d * factor for d in _patch_drifts(np.stack(small)) if d > _PEAK_RADIUS]
+    return max(drifts, default=None)
+
+
+def _patch_drifts(views: np.ndarray) -> list[float]:
+    """One figure for each view that could be matched."""
+    side = int(np.clip(min(views.shape[1:]) * 0.6, _SMALLEST_PATCH, _PATCH))
+    window = cv2.createHanningWindow((side, side), cv2.CV_32F)
+    enough = max(_GOOD_MATCH, _CHANCE_MATCH / side)
+    shifts: list[list[float]] = [[] for _ in views[1:]]
+    for top, left in product(*(_starts(length, side) for length in views.shape[1:])):
+        patches = views[:, top : top + side, left : left + side].astype(np.float32)
+        fields = [edge_field(p - cv2.GaussianBlur(p, (0, 0), _HALO_PX)) for p in patches]
+        spectra = [edge_spectrum(field, window, window.shape) for field in fields]
+        for view, found in enumerate(shifts, start=1):
+            # Where the first view's colour shows other edges, the view before is nearer in colour.
+            for other in dict.fromkeys((0, view - 1)):
+                scores = correlation(spectra[other], spectra[view])
+                shift, score = best_shift(scores)
+                if score > enough and runner_up(scores, _PEAK_RADIUS) < _RIDGE * score:
+                    found.append(float(np.hypot(*shift)))
+                    break
+    return [median_low(found) for found in shifts if len(found) >= _FEWEST_MATCHES]
+
+
+def _starts(length: int, side: int) -> np.ndarray:
+    margin = length // (16 if length < 4 * side else 7)  # not every aperture sees the border
+    count = int(np.clip(2 * length // side - 1, 2, _PATCHES_PER_SIDE))
+    return np.linspace(margin, length - margin - side, count).astype(int)
