@@ -1,5 +1,6 @@
 """The `fake_camera` fixture: a camera behind a real GenTL producer, built from producer.c."""
 
+import os
 import shutil
 import struct
 import subprocess
@@ -109,5 +110,7 @@ def fake_producer_library(tmp_path_factory):
 
 
 @pytest.fixture
-def fake_camera(fake_producer_library, tmp_path_factory):
+def fake_camera(fake_producer_library, tmp_path_factory, monkeypatch):
+    # Claims are seen machine-wide, and every test's camera has the same serial number.
+    monkeypatch.setattr("snapcube.sources.claims.PREFIX", f"snapcube-test-{os.urandom(4).hex()}")
     return FakeCamera(fake_producer_library, tmp_path_factory.mktemp("camera"))

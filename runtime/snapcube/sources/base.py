@@ -39,6 +39,8 @@ class Source(ABC):
 
     dropped: int = 0
     """Frames that were exposed but never delivered."""
+    heard_at: float = 0.0
+    """`time.monotonic()` when a source that may wait long for a frame last proved to be alive."""
 
     @abstractmethod
     def __iter__(self) -> Iterator[Frame]: ...

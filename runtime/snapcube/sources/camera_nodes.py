@@ -128,12 +128,11 @@ def _converted(node: Any, value: NodeValue) -> NodeValue:
             return choices[text.lower()]
         allowed = f"one of {', '.join(choices.values())}"
     elif isinstance(node, genapi.IBoolean):
-        truth = {"true": True, "on": True, "1": True, "false": False, "off": False, "0": False}
-        if str(value).lower() in truth:
-            return truth[str(value).lower()]
+        if (text := str(value).lower()) in ("true", "on", "yes", "1", "false", "off", "no", "0"):
+            return text in ("true", "on", "yes", "1")
         allowed = "true or false"
     elif isinstance(node, genapi.IInteger):
-        number = value if isinstance(value, int) else float(value)
+        number = _number(value)
         if node.min <= number <= node.max and (number - node.min) % node.inc == 0:
             return int(number)
         allowed = f"{node.min} to {node.max} in steps of {node.inc}"
@@ -146,6 +145,13 @@ def _converted(node: Any, value: NodeValue) -> NodeValue:
     else:
         allowed = "no value"
     raise SnapcubeError(f"the camera's {node.node.name} cannot be {value!r}; it takes {allowed}")
+
+
+def _number(value: NodeValue) -> int | float:
+    """Text may be hexadecimal, as manuals give masks and addresses."""
+    if isinstance(value, str):
+        return int(value, 16) if value.lower().startswith("0x") else float(value)
+    return value
 
 
 def _took_effect(name: str, wanted: NodeValue, actual: Any) -> bool:

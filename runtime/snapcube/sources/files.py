@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -10,14 +11,16 @@ from pathlib import Path
 from snapcube.errors import SnapcubeError
 from snapcube.formats.arrays import reading
 from snapcube.formats.frames import FRAME_SUFFIXES, count_frames, read_frames
+from snapcube.formats.recordings import read_recorded_frame, recorded_files, recording_of
 from snapcube.sources.base import Frame, Source
 
 
 class FileSource(Source):
-    """Every frame of the given files and folders, in the order given.
+    """Every frame of the given files, folders and recordings, in the order given.
 
     A folder is read in natural order (2 before 10), without its hidden files and subfolders.
     No two frames have the same name, even ignoring case, so names can serve as output stems.
+    A recorded frame keeps the index, timestamps and settings that it was captured with.
     """
 
     def __init__(self, paths: str | Path | Iterable[str | Path]) -> None:
@@ -32,12 +35,16 @@ class FileSource(Source):
 
     @cached_property
     def _length(self) -> int:
-        return sum(map(count_frames, self.paths))
+        return sum(1 if recording_of(path) else count_frames(path) for path in self.paths)
 
     def __iter__(self) -> Iterator[Frame]:
         taken: set[str] = set()
         indices = count()
         for path in self.paths:
+            if recording_of(path):
+                next(indices)
+                yield replace(read_recorded_frame(path), name=_claim(path.stem, taken))
+                continue
             pages = count_frames(path)
             for page, raw in enumerate(read_frames(path), start=1):
                 name = path.stem if pages == 1 else f"{path.stem}_{page:0{len(str(pages))}}"
@@ -55,6 +62,8 @@ def _claim(name: str, taken: set[str]) -> str:
 
 def _files(path: Path) -> list[Path]:
     with reading(path):
+        if recorded := recorded_files(path):
+            return recorded
         if not path.is_dir():
             path.stat()  # a mistyped name is reported before any work is done
             return [path]

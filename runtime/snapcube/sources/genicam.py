@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import threading
+import time
 from collections import Counter, deque
 from collections.abc import Iterator
 from concurrent.futures import Future
@@ -194,6 +195,7 @@ class GenICamSource(Source):
 
     def _supervise(self) -> None:
         while True:
+            self.heard_at = time.monotonic()
             try:
                 with closing(CaptureProcess()) as process:
                     try:
@@ -228,7 +230,7 @@ class GenICamSource(Source):
         while True:
             slow = _OPEN_TIMEOUT_S if kind in ("busy", "absent") else 0
             message = _next_message(process, max(self._timeout_s, slow, 0.5), self._closed)
-            kind = message["kind"]
+            kind, self.heard_at = message["kind"], time.monotonic()
             with self._changed:
                 for cause, count in message.get("drops", {}).items():
                     self._drop(cause, count)

@@ -115,14 +115,15 @@ class SimulatedSource(Source):
         self._normal = rng.standard_normal(calibration.dark.size + _NOISE_OFFSETS, np.float32)
 
         self.exposure_us = self._reference_us = calibration.exposure_us or _DEFAULT_EXPOSURE_US
-        self._exposed = self._views, self._truth
+        self._exposed = self._views, self._truth, self.exposure_us
 
     def set(self, *, exposure_us: float) -> None:
         """Change the exposure from the next frame on. Any thread may call it."""
         ratio = positive("exposure_us", exposure_us, ()) / np.float32(self._reference_us)
         truth = self._truth * ratio
         truth.flags.writeable = False
-        self._exposed, self.exposure_us = (self._views * ratio, truth), float(exposure_us)
+        self.exposure_us = float(exposure_us)
+        self._exposed = self._views * ratio, truth, self.exposure_us
 
     def __iter__(self) -> Iterator[Frame]:
         rng, due = np.random.default_rng([self._seed, 1]), time.monotonic()
@@ -130,8 +131,15 @@ class SimulatedSource(Source):
             if self._closed.wait(min(due - time.monotonic(), threading.TIMEOUT_MAX)):
                 return
             due = max(due, time.monotonic() - self._interval / 2) + self._interval
-            views, truth = (images[self._window(index)] for images in self._exposed)
-            yield Frame(self._capture(views, rng), index, time.time(), truth=truth)
+            (views, truth, exposure_us), window = self._exposed, self._window(index)
+            yield Frame(
+                self._capture(views[window], rng),
+                index,
+                time.time(),
+                truth=truth[window],
+                exposure_us=exposure_us,
+                bit_depth=self.calibration.bit_depth,
+            )
 
     def close(self) -> None:
         self._closed.set()
