@@ -32,7 +32,21 @@ class Direct(Section):
     normalisation: Literal["peak", "none"] = "peak"
 
 
-Network = Annotated[Refiner | Direct, Field(discriminator="takes")]
+class Colourist(Section):
+    """Between rounds of ADMM, says what colour each place has.
+
+    From the (1, K, H, W) scene and its last (1, K - 1, H/4, W/4) colour, the graph gives a new
+    colour, an estimate of the scene, and the (1, 1, H, W) root of that estimate's squared error.
+    """
+
+    takes: Literal["scene"] = "scene"
+    graph: FileName = "network.onnx"
+    multiple: Multiple
+    halo: Halo
+    rounds: list[Annotated[int, Field(ge=1, le=100)]] = Field(min_length=1)  # iterations in each
+
+
+Network = Annotated[Refiner | Direct | Colourist, Field(discriminator="takes")]
 
 
 class Architecture(Section):

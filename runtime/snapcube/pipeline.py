@@ -62,7 +62,7 @@ class Pipeline:
 
     def stream(self, source: Iterable[Frame | np.ndarray]) -> Iterator[Cube]:
         """A cube for each frame. Methods that iterate start each frame from the last."""
-        memory = None
+        memory: Any = ()
         for frame in source:
             cube, memory = self._process(frame, memory)
             yield cube

@@ -14,6 +14,7 @@ from snapcube.resampling import resampling_matrix
 BUNDLED_FILE = Path(__file__).parent / "bundled" / "prior.npz"
 RINGS = np.geomspace(0.002, 0.7, 16)  # cycles per pixel
 _EDGE_RING = 10  # about 0.1 cycles per pixel
+_COLOUR_BOOST = 1.5  # most edges are faint shading, but the strong ones are coloured
 _GRID_SLACK_NM = 10.0  # how far a spectrum's end value may be held
 
 
@@ -60,7 +61,7 @@ class Prior:
         return self.basis.shape[1]
 
     def whitened(self, rank: int) -> "Prior":
-        """A smaller basis in which an edge is as likely along one coefficient as along another.
+        """A smaller basis in which a strong edge is as likely along one coefficient as another.
 
         The first vector is brightness, with a mean of 1.
         """
@@ -68,6 +69,7 @@ class Prior:
         variances, directions = np.linalg.eigh(edges)
         mixing = (directions * np.sqrt(variances.clip(1e-6 * variances[-1])))[:, ::-1]
         mixing /= (self.basis[:, :rank] @ mixing[:, 0]).mean()
+        mixing[:, 1:] *= _COLOUR_BOOST
         unmix = np.linalg.inv(mixing)
         covariances = unmix @ self.ring_covariances[:, :rank, :rank] @ unmix.T
         basis = self.basis[:, :rank] @ mixing

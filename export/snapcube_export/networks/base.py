@@ -40,6 +40,11 @@ class Network(nn.Module, ABC):
         super().__init__()
         self.channels, self.prior, self.options = channels, prior, options
 
+    @classmethod
+    def working_prior(cls, fitted: Prior) -> Prior:
+        """The prior in the basis that the network works in."""
+        return fitted
+
     @abstractmethod
     def graphs(self) -> dict[str, Graph]:
         """By file name."""

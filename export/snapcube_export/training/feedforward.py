@@ -42,7 +42,7 @@ class RefinerCourse(Course):
 
 
 class MultiresolutionCourse(Course):
-    """L1 on the bands and on linear sRGB. Seeing no physics, the network must learn one camera's."""
+    """L1 on the bands and on linear sRGB. With no physics, the network learns one camera."""
 
     rate = 0.001
 

@@ -1,6 +1,75 @@
 """Courses for the single lens."""
 
-from snapcube_export.networks.base import Network
-from snapcube_export.training.course import Course
+from collections.abc import Iterator
+from typing import Any
 
-COURSES: dict[type[Network], type[Course]] = {}
+import numpy as np
+import torch
+from torch import Tensor
+
+from snapcube.backends import Array, like, to_host
+from snapcube.solvers.admm import Admm, working_level
+from snapcube.solvers.coloured import Round, rounds
+from snapcube_export.networks.base import Network
+from snapcube_export.networks.colourist import Colourist
+from snapcube_export.training.cameras import vary_optics
+from snapcube_export.training.course import Course
+from snapcube_export.training.losses import spectral_loss
+from snapcube_export.training.replay import Replay
+
+_FRAME_SIDE, _CROP_SIDE = 208, 160
+_SCENES_PER_CAMERA = 3
+
+
+class ColouristCourse(Course):
+    """Each round is an example of its own, made with the network as it stands.
+
+    No gradient passes through ADMM, so a step costs no more than one pass of the network.
+    """
+
+    zoom = (0.38, 0.8)
+    rate = 0.002
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._on = np.empty(0, np.float32) if self.device.type == "cpu" else self.basis
+        self._replay = Replay(self._examples(), self.device, self.rng, reuse=3.5, capacity=600)
+
+    def _captures(self, rng: np.random.Generator) -> Iterator[Any]:
+        while True:
+            optics = vary_optics(self.optics, rng)
+            pairs = self.pairs(optics, _FRAME_SIDE, _SCENES_PER_CAMERA, rng)
+            yield optics, [(views, self.coefficients(scene)) for views, scene in pairs]
+
+    def _engine(self, *inputs: Array) -> list[Array]:
+        with torch.no_grad():
+            return [like(part, self._on) for part in self.network(*map(torch.as_tensor, inputs))]
+
+    def solved(self) -> Iterator[tuple[list[Round], np.ndarray]]:
+        """The rounds of a scene, and its true coefficients."""
+        section = self.network.section
+        for optics, pairs in self.supply(self._captures):
+            admm = Admm(optics, self.prior.basis, (_FRAME_SIDE, _FRAME_SIDE), self._on)
+            for views, truth in pairs:
+                level = working_level(views)
+                # A stream goes on for more rounds, and the colours must hold steady there.
+                counts = section.rounds + section.rounds[-1:] * (6 * (self.rng.random() < 0.1))
+                state = admm.start(like(views / level, self._on), None)
+                done = rounds(admm, state, None, self._engine, counts, section.multiple)
+                yield list(done), truth / level
+
+    def _examples(self) -> Iterator[list[np.ndarray]]:
+        for done, truth in self.solved():
+            for one in done:
+                yield [*map(to_host, one.given), truth]
+
+    def loss(self) -> Tensor:
+        scene, colour, truth = self._replay.batch(4, _CROP_SIDE)
+        _, estimate, error = self.network(scene, colour)
+        missed = (estimate.detach() - truth).flatten(2)
+        squared = (missed * (self.basis.T @ self.basis @ missed)).sum(1).view_as(error)
+        surprise = (squared / error**2 + 2 * error.log()).mean()
+        return 10 * spectral_loss(estimate, truth, self.basis, angle_weight=0.03) + surprise / 50
+
+
+COURSES: dict[type[Network], type[Course]] = {Colourist: ColouristCourse}

@@ -95,14 +95,14 @@ def _begin(plan: Plan, optics: Optics, cubes: Mapping[str, np.ndarray]) -> Check
         network = _grown_from(load_network(model), plan, optics)
         trained_on["before"] = model.manifest.trained_on
     else:
-        name = plan.architecture or ("recurrent" if optics.kind == "lens" else "refiner")
+        name = plan.architecture or ("colourist" if optics.kind == "lens" else "refiner")
         kind, nm = network_type(name), optics.wavelengths_nm
         scenes = SceneSampler(list(cubes.values()), nm, COURSES[kind].zoom)
         rng = np.random.default_rng(plan.seed)
         count = int(min(_PRIOR_SCENES, 20 + plan.budget.steps))  # a trial run starts at once
         samples = (scenes(_PRIOR_SIDE, rng) for _ in range(count))
         prior = Prior.fit(samples, nm, min(kind.rank, len(nm)))
-        network = build(name, optics.channels, prior, plan.options)
+        network = build(name, optics.channels, kind.working_prior(prior), plan.options)
     record = Record(kind=optics.kind, optics=optics.fingerprint, trained_on=trained_on)
     return Checkpoint(network, record)
 

@@ -73,13 +73,16 @@ class LensOperator:
 
     def unknown(self, valid: Array | None = None) -> Array:
         """1 where `surround` holds no measurement: beyond the frame, and wherever not `valid`."""
-        xp = namespace(self.transfer)
+        if valid is None:
+            return self._beyond
+        xp = namespace(valid)
+        return xp.maximum(self._beyond, 1 - self.surround(xp.astype(valid, xp.float32)))
+
+    @cached_property
+    def _beyond(self) -> Array:
         beyond = np.ones((1, *self.scene_shape), np.float32)
         beyond[:, : self.frame[0], : self.frame[1]] = 0
-        unknown = like(beyond, self.transfer)
-        if valid is None:
-            return unknown
-        return xp.maximum(unknown, 1 - self.surround(xp.astype(valid, xp.float32)))
+        return like(beyond, self.transfer)
 
 
 def render(optics: Optics, cube: Array) -> Array:

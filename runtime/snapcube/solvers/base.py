@@ -26,4 +26,7 @@ class Solver(ABC):
 
     @abstractmethod
     def solve(self, measurement: Measurement, memory: Any = None) -> Solution:
-        """The same arguments give the same solution. `memory` is from the frame before."""
+        """The same arguments give the same solution.
+
+        `memory` is from the frame before. It is empty at a stream's start, and None outside one.
+        """

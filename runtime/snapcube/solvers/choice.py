@@ -20,6 +20,7 @@ from snapcube.sampling import Sampling
 from snapcube.solvers.base import Solver
 from snapcube.solvers.linear import LinearSolver
 from snapcube.solvers.network import network_solver
+from snapcube.solvers.tv import TvSolver
 from snapcube.synthetic.scenes import generate_scene
 from snapcube.validation import validated
 
@@ -38,7 +39,7 @@ class Choice:
 
     def solver(self, optics: Optics, device: Device) -> Solver:
         if self.model is None:
-            return LinearSolver(optics, Prior.load())
+            return (TvSolver if self.method == "tv" else LinearSolver)(optics, Prior.load())
         if self.method == "guided":
             from snapcube.solvers.guided import GuidedSolver
 
@@ -81,7 +82,8 @@ def _lacks(model: Model, method: str) -> str:
 
 
 def _bundled_or_plain(wanted: Choice, optics: Optics, device: Device) -> Choice:
-    plain, bundled = Choice("linear"), Model.bundled(optics.kind)
+    # With several views, one linear pass is live and comes close to what iterating gives.
+    plain, bundled = Choice("tv" if optics.channels == 1 else "linear"), Model.bundled(optics.kind)
     if bundled is None:
         objection = f"none is bundled for a camera with {optics.channels} views"
     elif lack := _lacks(bundled, wanted.method):

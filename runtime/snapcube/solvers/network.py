@@ -4,6 +4,7 @@ from snapcube.devices import Device
 from snapcube.models import Model
 from snapcube.optics import Optics
 from snapcube.solvers.base import Solver
+from snapcube.solvers.coloured import ColouredSolver
 from snapcube.solvers.direct import DirectSolver
 from snapcube.solvers.refined import RefinedSolver
 
@@ -14,4 +15,6 @@ def network_solver(optics: Optics, model: Model, device: Device) -> Solver:
     engine = device.open_engine(model.folder / spec.graph)
     if spec.takes == "wiener":
         return RefinedSolver(optics, model.prior, spec, engine)
+    if spec.takes == "scene":
+        return ColouredSolver(optics, model.prior, spec, engine)
     return DirectSolver(optics, model.prior, spec, engine)

@@ -1,0 +1,113 @@
+"""Our network for a single lens. It gives each place's colour, as ratios to its brightness."""
+
+from typing import Any
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor
+from torch.nn import functional
+
+from snapcube import manifest
+from snapcube.prior import Prior
+from snapcube.solvers.coloured import COLOUR_BIN
+from snapcube_export.networks.base import Graph, Network, Options, channels_last
+from snapcube_export.networks.unet import UNet, UNetShape, conv, double
+
+_RANK = 6
+_DIM = 0.02  # of the working level; below this, brightness is mostly noise
+
+
+class ColouristOptions(Options, UNetShape):
+    widths: tuple[int, ...] = (48, 64, 96)
+    down: tuple[int, ...] = (2, 2, 4)
+    up: tuple[int, ...] = (2, 2, 0)
+    fine_width: PositiveInt = 32
+    rounds: tuple[PositiveInt, ...] = (8, 4, 4, 4, 4)
+
+
+def _pool(images: Tensor, cell: int = COLOUR_BIN) -> Tensor:
+    return functional.avg_pool2d(images, cell)
+
+
+def _smooth(images: Tensor) -> Tensor:
+    return functional.avg_pool2d(images, 3, 1, 1, count_include_pad=False)
+
+
+def _evidence(scene: Tensor, colour: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Gradients; ratios, which a small network could not form by itself; and the local level."""
+    brightness = scene[:, :1]
+    surprise = scene[:, 1:] - double(colour, COLOUR_BIN) * brightness
+    parts = torch.cat([brightness, surprise], 1)
+    means = _pool(parts)
+    own_level = means[:, :1].relu() + _DIM
+    level = _smooth(own_level) + _DIM
+    padded = functional.pad(parts, (0, 1, 0, 1), mode="replicate")
+    gain = 4 / double(level, COLOUR_BIN)
+    down, across = (padded[..., 1:, :-1] - parts) * gain, (padded[..., :-1, 1:] - parts) * gain
+    # How each colour's edges go with those of brightness: the colour that the edges have.
+    moments = _pool(down * down[:, :1] + across * across[:, :1])
+    features = [colour, means[:, 1:] / own_level, own_level.log() / 2 + 1]
+    for sums in (moments, _smooth(moments)):
+        energy = sums[:, :1] + 0.02
+        features += [2 * sums[:, 1:] / energy, energy.log() / 2 + 1]
+    return torch.cat([down, across], 1), torch.cat(features, 1), level
+
+
+class Colourist(Network):
+    name, options_type = "colourist", ColouristOptions
+
+    def __init__(self, channels: int, prior: Prior, options: ColouristOptions) -> None:
+        super().__init__(channels, prior, options)
+        rank, fine, width = prior.rank, options.fine_width, options.widths[0]
+        self.read_gradients = conv(2 * rank, fine, 4, 2, gain=1.4)
+        self.read_fine, self.read_ratios = conv(fine, width, 2, 2), conv(4 * rank - 1, width, 1)
+        self.unet = UNet(options)
+        self.write_coarse = conv(width, rank + 1, 1, gain=0.02)
+        self.grow, self.write_fine = conv(width, fine, 1), conv(fine, 4 + rank - 1, gain=0.02)
+
+    @classmethod
+    def working_prior(cls, fitted: Prior) -> Prior:
+        return fitted.whitened(min(_RANK, fitted.rank))
+
+    def forward(self, scene: Tensor, colour: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        gradients, ratios, level = _evidence(scene, colour)
+        with self.reduced_precision(scene):
+            fine = self.read_gradients(channels_last(gradients)).relu()
+            features = self.unet(self.read_fine(fine) + self.read_ratios(channels_last(ratios)))[0]
+            coarse = self.write_coarse(features)
+            grown = functional.interpolate(self.grow(features), scale_factor=2)
+            detail = self.write_fine((fine + grown).relu())
+        coarse, detail = coarse.float().contiguous(), detail.float().contiguous()
+        colour = colour + coarse[:, 2:] / 2
+        touch = functional.pixel_shuffle(detail[:, :4] * double(level) / 8, 2)
+        # A black pixel has no spectrum at all, so brightness only approaches 0.
+        brightness = functional.softplus((scene[:, :1] + touch) * 250) / 250 + 1e-4
+        ratio = double(double(colour) + detail[:, 4:] / 4)
+        estimate = torch.cat([brightness, brightness * ratio], 1)
+        # The error has a share that grows with brightness, and one that does not.
+        shares = double(coarse[:, :2].clamp(-6, 4).exp(), COLOUR_BIN)
+        error = shares[:, :1] * brightness.detach() + shares[:, 1:] * _DIM
+        return colour, estimate, error
+
+    def graphs(self) -> dict[str, Graph]:
+        def inputs(rows: int, columns: int) -> dict[str, Tensor]:
+            height, width, rank = (
+                rows * self.unet.stride,
+                columns * self.unet.stride,
+                self.prior.rank,
+            )
+            return {
+                "scene": torch.rand(1, rank, COLOUR_BIN * height, COLOUR_BIN * width) / 4,
+                "colour": torch.randn(1, rank - 1, height, width) / 4,
+            }
+
+        outputs = ["better_colour", "estimate", "error"]
+        return {"network.onnx": Graph(self, inputs(3, 4), outputs, (2, 3), inputs(5, 1))}
+
+    @property
+    def section(self) -> manifest.Colourist:
+        multiple = COLOUR_BIN * self.unet.stride
+        return manifest.Colourist(multiple=multiple, halo=48, rounds=list(self.options.rounds))
+
+    def manifest_sections(self) -> dict[str, Any]:
+        return {"network": self.section}

@@ -1,0 +1,92 @@
+"""Reweighted total variation across the coefficients, by ADMM: the core of `tv` and the colourist.
+
+Each iteration shrinks the scene's gradients, and then takes the closed-form step to the scene that
+comes closest to those gradients while it agrees with the measurement.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from snapcube.backends import Array, kernels, like, namespace
+from snapcube.exposure import peak_level
+from snapcube.optics import LensOperator, Optics
+from snapcube.optics.fourier import Shape, frequencies
+from snapcube.optics.step import Step
+
+# Bundled models are trained on what these give. All are for views divided by `working_level`.
+_SPREAD = 0.04  # of a gradient about the wanted one
+_THRESHOLD = 0.04
+_EDGE = 0.02  # gradients much larger than this are hardly shrunk
+_LEAK = 1e-4  # holds the frequencies that gradients say nothing about
+_NOISE_SCALE = 2.0
+
+
+class State(NamedTuple):
+    scene: Array  # (K, *scene_shape)
+    filled: Array  # the views, and the best guess at their gaps
+    unknown: Array
+    duals: list[Array]  # down and across
+
+
+def working_level(views: Array) -> Array:
+    return 2.5 * peak_level(views)
+
+
+class Admm:
+    """For one frame size. `basis` is whitened, and its first vector is brightness."""
+
+    def __init__(self, optics: Optics, basis: np.ndarray, frame: Shape, on: Array) -> None:
+        def softness(down: np.ndarray, across: np.ndarray) -> np.ndarray:
+            return 1 / (4 * np.sin(np.pi * down) ** 2 + 4 * np.sin(np.pi * across) ** 2 + _LEAK)
+
+        def covariance(down: np.ndarray, across: np.ndarray) -> np.ndarray:
+            return _SPREAD**2 * softness(down, across)[..., None, None] * np.eye(basis.shape[1])
+
+        self.operator = operator = LensOperator(optics, basis, frame, on=on)
+        self._step = Step(operator, covariance, _NOISE_SCALE)
+        self._softness = like(softness(*frequencies(operator.scene_shape)), on)
+
+    def start(self, views: Array, valid: Array | None, last: State | None = None) -> State:
+        """Begin at the linear estimate, or where the `last` frame ended."""
+        operator, xp = self.operator, namespace(views)
+        filled = operator.surround(views)
+        unknown = operator.unknown(valid)
+        if last is not None:
+            return last._replace(filled=filled + unknown * (last.filled - filled), unknown=unknown)
+        scene, filled = self._step(operator.grey_scene(views), filled, unknown)
+        return State(scene, filled, unknown, [xp.zeros_like(scene)] * 2)
+
+    def iterate(self, state: State, count: int, colour: Array | None = None) -> State:
+        """`colour` is the (K - 1, H, W) expected ratio of each later coefficient to brightness.
+
+        Only departures from that colour are then shrunk, so that shading costs no saturation.
+        """
+        scene, filled, unknown, duals = state
+        xp = namespace(scene)
+        if colour is not None:
+            colour = self.operator.extend(xp.concat([xp.zeros_like(colour[:1, ...]), colour]))
+        for _ in range(count):
+            edges = departures = _gradients(scene)
+            if colour is not None:
+                departures = _gradients(scene - colour * scene[:1, ...])
+            moved = [gradient + dual for gradient, dual in zip(departures, duals, strict=True)]
+            cut = _shrinkage(moved)
+            last, duals = duals, [cut * gradient for gradient in moved]
+            down, across = (edges[n] + last[n] - 2 * duals[n] for n in (0, 1))
+            pull = xp.roll(down, 1, axis=-2) - down + xp.roll(across, 1, axis=-1) - across
+            scene, filled = self._step(pull + _LEAK * scene, filled, unknown, self._softness)
+        return State(scene, filled, unknown, duals)
+
+
+def _gradients(scene: Array) -> list[Array]:
+    """Down and across. They wrap around, as the step's FFTs do."""
+    return [namespace(scene).roll(scene, -1, axis=axis) - scene for axis in (-2, -1)]
+
+
+def _shrinkage(gradients: list[Array]) -> Array:
+    """The share that each pixel's gradients lose, all together, so that edges coincide."""
+    xp, (down, across) = namespace(gradients[0]), gradients
+    size = xp.sqrt(xp.sum(down * down + across * across, axis=0, keepdims=True))
+    threshold = _THRESHOLD / (1 + kernels(size).box_mean(size) / _EDGE)
+    return threshold / xp.maximum(size, threshold)

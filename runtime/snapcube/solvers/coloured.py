@@ -1,0 +1,76 @@
+"""`network` for a single lens: rounds of ADMM, each followed by a network that reads its colours.
+
+One lens shows colour only in where edges land. Total variation finds the edges but fades their
+colours; the network restores those, fills them in between edges, and hands them to the next round.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from array_api_compat import device
+
+from snapcube import manifest
+from snapcube.backends import Array, kernels, namespace
+from snapcube.engines import Engine
+from snapcube.optics import Optics
+from snapcube.prior import Prior
+from snapcube.solvers.admm import Admm, State
+from snapcube.solvers.iterative import LONGEST_TILE, IterativeSolver
+from snapcube.solvers.tiling import pad_to, round_up
+
+COLOUR_BIN = 4  # pixels
+
+
+class Round(NamedTuple):
+    state: State
+    given: tuple[Array, Array]  # the scene and the colour that the network saw
+    colour: Array
+    estimate: Array
+    error: Array
+
+
+def rounds(
+    admm: Admm,
+    state: State,
+    colour: Array | None,
+    engine: Engine,
+    iterations: Sequence[int],
+    multiple: int,
+) -> Iterator[Round]:
+    """What the network sees and gives is padded to sides in multiples of `multiple`."""
+    xp, fast, (height, width) = namespace(state.scene), kernels(state.scene), admm.operator.frame
+    padded = round_up(height, multiple), round_up(width, multiple)
+    for count in iterations:
+        if colour is None:
+            state = admm.iterate(state, count)
+            shape = state.scene.shape[0] - 1, padded[0] // COLOUR_BIN, padded[1] // COLOUR_BIN
+            colour = xp.zeros(shape, dtype=xp.float32, device=device(state.scene))
+        else:
+            state = admm.iterate(state, count, fast.enlarge(colour, COLOUR_BIN)[:, :height, :width])
+        given = pad_to(admm.operator.crop(state.scene), padded), colour
+        colour, estimate, error = (part[0, ...] for part in engine(*(g[None, ...] for g in given)))
+        yield Round(state, given, colour, estimate, error)
+
+
+class ColouredSolver(IterativeSolver):
+    def __init__(
+        self,
+        optics: Optics,
+        prior: Prior,
+        spec: manifest.Colourist,
+        engine: Engine,
+        longest_tile: int = LONGEST_TILE,
+    ) -> None:
+        basis = prior.on_grid(optics.wavelengths_nm).basis
+        super().__init__(optics, basis, spec.halo, longest_tile)
+        self._spec, self._engine = spec, engine
+
+    def _solve_tile(
+        self, admm: Admm, views: Array, valid: Array | None, last: tuple[State, Array] | None
+    ) -> tuple[Array, tuple[State, Array]]:
+        state, colour = last or (None, None)
+        iterations = self._spec.rounds[-1:] if last else self._spec.rounds
+        state = admm.start(views, valid, state)
+        *_, final = rounds(admm, state, colour, self._engine, iterations, self._spec.multiple)
+        solved = namespace(views).concat([final.estimate, final.error])
+        return solved[:, : views.shape[-2], : views.shape[-1]], (final.state, final.colour)

@@ -1,0 +1,70 @@
+"""What the solvers that iterate share: exposure, tiles, and starting from the last frame."""
+
+from abc import abstractmethod
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from snapcube.backends import Array, kernels, namespace
+from snapcube.exposure import DARK
+from snapcube.measurement import Measurement
+from snapcube.optics import Optics
+from snapcube.optics.fourier import Shape
+from snapcube.solvers.admm import Admm, working_level
+from snapcube.solvers.base import Solution, Solver
+from snapcube.solvers.tiling import in_tiles, pad_to, round_up
+
+LONGEST_TILE = 768
+_CELL = 8  # pixels; averaging this many each way hides the noise
+_CUT = 0.04  # of the working level: a cell that changes more holds something new
+
+
+class _Memory(NamedTuple):
+    cells: Array  # a small copy of the views
+    tile: Any  # what `_solve_tile` returned for it
+
+
+class IterativeSolver(Solver):
+    def __init__(self, optics: Optics, basis: np.ndarray, halo: int, longest_tile: int) -> None:
+        self.basis, self._optics = basis, optics
+        self._tiling = longest_tile, 2 * optics.reach + halo, 1
+        self._plan = lru_cache(maxsize=1)(self._make_admm)
+        self._on: Array = None
+
+    def _make_admm(self, frame: Shape) -> Admm:
+        return Admm(self._optics, self.basis, frame, self._on)
+
+    @abstractmethod
+    def _solve_tile(
+        self, admm: Admm, views: Array, valid: Array | None, last: Any
+    ) -> tuple[Array, Any]:
+        """The coefficients, maybe followed by their error's root; and the next frame's `last`."""
+
+    def solve(self, measurement: Measurement, memory: Any = None) -> Solution:
+        views, valid, rank = measurement.views, measurement.valid, self.basis.shape[1]
+        level, self._on = working_level(views), views[:0, :0, :0]
+        earlier, remembered = iter(memory or ()), []
+
+        def work(views: Array, valid: Array | None = None) -> Array:
+            shape = round_up(views.shape[-2], _CELL), round_up(views.shape[-1], _CELL)
+            cells, last = kernels(views).shrink(pad_to(views, shape), _CELL), next(earlier, None)
+            admm = self._plan(tuple(views.shape[-2:]))
+            start = last.tile if last and _same_scene(cells, last.cells) else None
+            solved, tile = self._solve_tile(admm, views, valid, start)
+            if memory is not None:
+                remembered.append(_Memory(cells, tile))
+            return solved
+
+        inputs = [views / level] if valid is None else [views / level, valid]
+        # Without light there is no cube, whatever a network's biases make of it.
+        lit = namespace(level).astype(level > DARK, level.dtype)
+        solved = in_tiles(work, inputs, *self._tiling) * (level * lit)
+        uncertainty = solved[rank, ...] ** 2 if solved.shape[0] > rank else None
+        return Solution(solved[:rank, ...], uncertainty, remembered)
+
+
+def _same_scene(cells: Array, last: Array) -> bool:
+    """Anywhere that it is not, the last frame's colours would linger as a ghost."""
+    xp = namespace(cells)
+    return cells.shape == last.shape and bool(xp.max(xp.abs(cells - last)) < _CUT)
