@@ -10,13 +10,18 @@ from snapcube.prior import Prior
 from snapcube.validation import validated
 from snapcube_export.networks.base import Network
 from snapcube_export.networks.multiresolution import Multiresolution
+from snapcube_export.networks.patch_denoiser import PatchDenoiser
 from snapcube_export.networks.refiner import Refiner
+from snapcube_export.training import lens
 from snapcube_export.training.course import Course
 from snapcube_export.training.feedforward import MultiresolutionCourse, RefinerCourse
+from snapcube_export.training.patch_diffusion import PatchDiffusionCourse
 
 COURSES: dict[type[Network], type[Course]] = {
     Refiner: RefinerCourse,
     Multiresolution: MultiresolutionCourse,
+    PatchDenoiser: PatchDiffusionCourse,
+    **lens.COURSES,
 }
 
 

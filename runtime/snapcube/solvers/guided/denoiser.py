@@ -1,0 +1,69 @@
+"""What the sampler needs to know about a denoiser, besides its graphs.
+
+A denoiser works on a variable of its own choice: patches of bands, say, or a small residual. That
+has the shape (samples, *pieces, planes, h, w), where each piece is one input of the graph.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from snapcube.backends import Array
+from snapcube.measurement import Measurement
+from snapcube.optics import LensOperator
+from snapcube.optics.fourier import Shape
+from snapcube.optics.step import Covariance
+from snapcube.solvers.guided.noise import Noise
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One tile of a frame, on the scale where the frame's highlights are at 1."""
+
+    operator: LensOperator  # in the denoiser's basis
+    views: Array  # (C, H, W)
+    valid: Array  # (C, H, W) float32: 1 where measured, else 0
+    features: list[Array]  # this tile of `Denoiser.features`
+    corner: Shape  # in the frame; a multiple of `Denoiser.multiple`
+
+
+class Decoded(NamedTuple):
+    scene: Array  # (samples, K, *operator.scene_shape)
+    adjoint: Callable[[Array], Array]  # from a gradient on the scene to one on the variable
+    inverse: Callable[[Array], Array]  # from a scene near this one to a variable that gives it
+
+
+class Encoding(ABC):
+    """How the variable stands for one tile's scene."""
+
+    condition: Array  # (*pieces, F, h, w): the graph's second input
+
+    @abstractmethod
+    def draw(self, noise: Noise) -> Array:
+        """Noise in the variable's shape, taken from this tile's place."""
+
+    @abstractmethod
+    def decode(self, clean: Array) -> Decoded:
+        """The scene that a variable without noise stands for."""
+
+
+class Denoiser(ABC):
+    basis: np.ndarray  # (B, K), on the camera's wavelengths
+    covariance: Covariance  # of the errors that the closed-form step corrects
+    limit: float = math.inf  # a clean variable is clamped to ± this
+    longest_tile: int
+    halo: int  # pixels that a tile needs from its neighbours
+    multiple: int  # of a tile's corner
+    scene_multiple: int = 1  # of the sides of the operator's scene
+
+    def features(self, measurement: Measurement) -> list[Array]:
+        """(..., H, W) images that are worked out once for the whole frame."""
+        return []
+
+    @abstractmethod
+    def encoding(self, observation: Observation) -> Encoding:
+        """Called once for each tile, whatever the number of samples."""

@@ -1,0 +1,99 @@
+"""The paper's denoiser: it sees one patch at a time, and knows its bands up to a scale."""
+
+import numpy as np
+
+from snapcube.backends import Array, namespace
+from snapcube.denoiser_manifest import Patches
+from snapcube.errors import SnapcubeError
+from snapcube.optics import Optics
+from snapcube.prior import Prior
+from snapcube.resampling import resampling_matrix
+from snapcube.solvers.guided.denoiser import Decoded, Denoiser, Encoding, Observation
+from snapcube.solvers.guided.noise import Noise
+from snapcube.solvers.guided.scales import Footprints, ScaleFit
+from snapcube.solvers.guided.windows import Windows, stitch
+from snapcube.solvers.tiling import pad_to
+
+_HEADROOM = 2.0  # a scene's brightest band, over the level of its views' highlights
+_BLACK = 1e-6  # of the highlights
+_LONGEST_TILE = 768  # without overlap; that is 80 MB for each copy of 31 bands
+_MOST_OVERLAP = 4
+
+
+def signed(patches: Array, normalisation: str) -> Array:
+    """(..., planes, h, w) patches as the graph takes them, with black at -1."""
+    xp = namespace(patches)
+    patches = xp.clip(patches, 0.0, None)
+    if normalisation == "patch":
+        patches = patches / (xp.max(patches, axis=(-3, -2, -1), keepdims=True) + _BLACK)
+    return 2 * patches - 1
+
+
+def frame_scale(optics: Optics) -> float:
+    """What +1 stands for in a scene whose patches are not normalised one by one."""
+    return _HEADROOM / float(optics.white_levels.mean())
+
+
+class PatchDenoiser(Denoiser):
+    limit = 1.0
+
+    def __init__(self, optics: Optics, prior: Prior, spec: Patches, stride: int | None, on: Array):
+        stride, least = stride or spec.patch, -(-spec.patch // _MOST_OVERLAP)
+        if not least <= stride <= spec.patch:
+            raise SnapcubeError(
+                f"this model's patches are {spec.patch} pixels wide, so the stride must be from "
+                f"{least} to {spec.patch}, not {stride}"
+            )
+        self.spec, self.stride, self.multiple = spec, stride, stride
+        self.basis = resampling_matrix(prior.wavelengths_nm, optics.wavelengths_nm)
+        of_bands = prior.basis @ prior.ring_covariances @ prior.basis.T
+        self.covariance = Prior(prior.wavelengths_nm, np.eye(len(prior.basis)), of_bands).covariance
+        self.halo = max(spec.patch, 4 * optics.reach)
+        self.longest_tile = max(_LONGEST_TILE * stride // spec.patch, 4 * self.halo)
+        self.footprints = Footprints(optics, self.basis, stride, on)
+        self.frame_scale = frame_scale(optics)
+
+    def encoding(self, observation: Observation) -> Encoding:
+        return _Patchwork(self, observation)
+
+
+class _Patchwork(Encoding):
+    """Only the middle `stride` pixels of a patch, its core, go into the scene.
+
+    The cores cover the margin too, because light comes in from beyond the frame.
+    """
+
+    def __init__(self, denoiser: PatchDenoiser, seen: Observation) -> None:
+        spec, stride, margin, on = denoiser.spec, denoiser.stride, seen.operator.margin, seen.views
+        rows, columns = (-(-(side + 2 * margin) // stride) for side in seen.operator.frame)
+        rim, self._counts = (spec.patch - stride) // 2, (rows, columns)
+        self._first = seen.corner[0] // stride, seen.corner[1] // stride
+        self._shape = denoiser.basis.shape[1], spec.patch, spec.patch
+        self._core = (..., slice(rim, rim + stride), slice(rim, rim + stride))
+        self._canvas, self._frame_scale = seen.operator.scene_shape, denoiser.frame_scale
+        self._patches = Windows(self._counts, spec.patch, stride, -rim, on)
+        inside = self._patches.inside(self._canvas)
+        self._used = namespace(on).zeros_like(inside)
+        self._used[self._core] = inside[self._core]
+        views = Windows(self._counts, spec.patch, stride, -rim - margin, on).cut(seen.views)
+        self.condition = signed(views, spec.normalisation)
+        rescaled = spec.normalisation == "patch"
+        self._fit = ScaleFit(denoiser.footprints, seen, self._counts) if rescaled else None
+
+    def draw(self, noise: Noise) -> Array:
+        return noise.cells(self._first, self._counts, self._shape)
+
+    def decode(self, clean: Array) -> Decoded:
+        cores, (height, width) = clean[self._core] + 1, self._canvas
+        gain = self._fit(cores)[..., None, None, None] if self._fit else self._frame_scale / 2
+        image = stitch(cores * gain)
+        image = image[..., : min(height, image.shape[-2]), : min(width, image.shape[-1])]
+
+        # The scales count as constants: at their optimum, the misfit does not change with them.
+        def adjoint(slope: Array) -> Array:
+            return self._patches.cut(slope) * (gain * self._used)
+
+        def inverse(scene: Array) -> Array:
+            return self._patches.cut(scene) / (gain + _BLACK) - 1
+
+        return Decoded(pad_to(image, self._canvas), adjoint, inverse)

@@ -1,0 +1,110 @@
+"""The brightness of each patch, by least squares on the measurement.
+
+A patch's light reaches only its neighbours, so the normal equations are a small stencil on the
+grid of patches. Time and memory grow with the number of patches, and no faster.
+"""
+
+from itertools import product
+
+import numpy as np
+
+from snapcube.backends import Array, like, namespace
+from snapcube.optics import LensOperator, Optics
+from snapcube.optics.fourier import Shape, convolve, shift
+from snapcube.solvers.guided.denoiser import Observation
+from snapcube.solvers.guided.windows import Windows
+
+RIDGE = 1e-4  # of a patch's own energy; it decides only where the patch is saturated or unseen
+_SWEEPS = 24
+_PIXELS = (-3, -2, -1)
+
+Stencil = dict[Shape, Array]  # by offset on the grid: each patch's coupling with that neighbour
+
+
+class Footprints:
+    """All the light of a `side` × `side` piece of scene: `side + 2 * reach` pixels square."""
+
+    def __init__(self, optics: Optics, basis: np.ndarray, side: int, on: Array) -> None:
+        operator = LensOperator(optics, basis, (side, side), on=on)
+        self.side, self.spill, self._canvas = side, 2 * optics.reach, operator.scene_shape
+        self._transfer = operator.transfer * like(shift(self._canvas, self.spill, self.spill), on)
+
+    def __call__(self, pieces: Array) -> Array:
+        extent = self.side + self.spill
+        return convolve(self._transfer, pieces, self._canvas)[..., :extent, :extent]
+
+
+class ScaleFit:
+    """For pieces that lie side by side from the corner of one tile's scene."""
+
+    def __init__(self, footprints: Footprints, seen: Observation, counts: Shape) -> None:
+        xp, side, spill = namespace(seen.views), footprints.side, footprints.spill
+        lit = Windows(counts, side + spill, side, -spill, seen.views)
+        self._footprints = footprints
+        self._valid = lit.cut(seen.valid) * lit.inside(seen.operator.frame)
+        self._views = lit.cut(seen.views)
+        behind = Windows(counts, side, side, -seen.operator.margin, seen.views)
+        self._flux = xp.sum(behind.cut(seen.views), axis=_PIXELS)
+
+    def __call__(self, pieces: Array) -> Array:
+        """(samples, *counts) scales, none negative, for (samples, *counts, K, side, side)."""
+        xp, light = namespace(pieces), self._footprints(pieces)
+        # Where the measurement is silent, a piece gives as much light as the views hold there.
+        guess = self._flux / (xp.sum(light, axis=_PIXELS) + 1e-6)
+        ridge = RIDGE * xp.sum(light * light, axis=_PIXELS) + 1e-12
+        light = light * self._valid
+        stencil = _overlaps(light, self._footprints.side)
+        stencil[0, 0] = stencil[0, 0] + ridge
+        wanted = xp.sum(light * self._views, axis=_PIXELS) + ridge * guess
+        return xp.clip(_solve(stencil, wanted), 0.0, None)
+
+
+def _overlaps(light: Array, stride: int) -> Stencil:
+    """The inner products of footprints, for each pair once."""
+    xp, (rows, columns), extent = namespace(light), light.shape[1:3], light.shape[-1]
+    down, across = (min((extent - 1) // stride, count - 1) for count in (rows, columns))
+    stencil = {}
+    for offset in product(range(down + 1), range(-across, across + 1)):
+        if offset >= (0, 0):
+            here, there = _pairs(offset, (rows, columns))
+            # The neighbour lies further on, so my far pixels are its near ones.
+            near, far = _pairs((offset[0] * stride, offset[1] * stride), (extent, extent))
+            mine, theirs = light[(*here, ..., *far[1:])], light[(*there, ..., *near[1:])]
+            stencil[offset] = xp.sum(mine * theirs, axis=_PIXELS)
+    return stencil
+
+
+def _pairs(offset: Shape, shape: Shape) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
+    """In a stack of grids, the cells that have a neighbour at `offset`, and those neighbours."""
+    sizes = list(zip(offset, shape, strict=True))
+    here = (slice(max(-n, 0), size - max(n, 0)) for n, size in sizes)
+    there = (slice(max(n, 0), size - max(-n, 0)) for n, size in sizes)
+    return (slice(None), *here), (slice(None), *there)
+
+
+def _solve(stencil: Stencil, wanted: Array) -> Array:
+    """Conjugate gradients. A fixed number of sweeps spares a GPU the wait for a stopping test."""
+    xp, diagonal = namespace(wanted), stencil[0, 0]
+    links = [(*_pairs(at, wanted.shape[1:]), c) for at, c in stencil.items() if at != (0, 0)]
+
+    def apply(scales: Array) -> Array:
+        total = diagonal * scales
+        for here, there, coupling in links:
+            total[here] += coupling * scales[there]
+            total[there] += coupling * scales[here]
+        return total
+
+    def dot(first: Array, second: Array) -> Array:
+        return xp.sum(first * second, axis=(1, 2), keepdims=True) + 1e-30
+
+    scales, residual = xp.zeros_like(wanted), wanted
+    direction = residual / diagonal
+    size = dot(direction, residual)
+    for _ in range(_SWEEPS):
+        bend = apply(direction)
+        length = size / dot(direction, bend)
+        scales, residual = scales + length * direction, residual - length * bend
+        smoothed, last_size = residual / diagonal, size
+        size = dot(smoothed, residual)
+        direction = smoothed + direction * (size / last_size)
+    return scales
