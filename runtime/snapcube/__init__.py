@@ -10,14 +10,16 @@ if TYPE_CHECKING:
     from snapcube.cube import Cube
     from snapcube.formats.cubes import read_cube
     from snapcube.pipeline import Pipeline
+    from snapcube.service.client import connect
 
-__all__ = ["Calibration", "Cube", "Pipeline", "SnapcubeError", "read_cube"]
+__all__ = ["Calibration", "Cube", "Pipeline", "SnapcubeError", "connect", "read_cube"]
 
 # Imported on first use, so that the command line and the capture process start quickly.
 _HOMES = {
     "Calibration": "calibration",
     "Cube": "cube",
     "Pipeline": "pipeline",
+    "connect": "service.client",
     "read_cube": "formats.cubes",
 }
 

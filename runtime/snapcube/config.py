@@ -132,7 +132,7 @@ class SourceConfig(Section):
 class Output(Section):
     folder: Location = Path("snapcube-output")
     format: Annotated[Literal["hdr", "tif", "npz", "npy", "png"], Word] = "hdr"
-    save_every: int | None = Field(default=None, ge=0)  # None is 1 for files, and else 0: never
+    save_every: int | None = Field(default=None, ge=0)
     record: bool = False
     min_free_mb: float = Field(default=1000, ge=0)
 
@@ -180,6 +180,12 @@ class Config(Section):
     source: SourceConfig
     output: Output = Output()
     server: Server = Server()
+
+    @property
+    def save_every(self) -> int:
+        """Which cubes are saved; 0 is none. By default, only files leave a cube each."""
+        every = self.output.save_every
+        return int(self.source.files is not None) if every is None else every
 
     @field_validator("camera")
     @classmethod

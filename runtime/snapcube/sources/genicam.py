@@ -129,6 +129,14 @@ class GenICamSource(Source):
             self.settings = wanted
             return actual
 
+    def request(self, **changes: Any) -> None:
+        """`set`, except that a camera that is away gets the changes when it is back."""
+        with self._asking:
+            if changes and self._process:
+                self.set(**changes)
+            elif changes:
+                self.settings = self.settings.updated(changes)
+
     def read_node(self, name: str) -> NodeValue:
         """The present value of any GenICam feature, such as "DeviceTemperature"."""
         return self._ask("read", name=name)
@@ -217,16 +225,16 @@ class GenICamSource(Source):
     def _follow(self, process: CaptureProcess) -> None:
         """Handle one child's messages until it fails or the source is closed."""
         with self._asking:  # a change that has just succeeded must be in `settings`
-            settings = self.settings.model_dump()
+            settings = self.settings
         process.send(
             "capture",
             producers=self._producers,
             serial=self._serial,
-            settings=settings,
+            settings=settings.model_dump(),
             timeout_s=self._timeout_s,
             newest_only=self._frames.maxlen == 1,
         )
-        kind = "busy"
+        kind, opening = "busy", True
         while True:
             slow = _OPEN_TIMEOUT_S if kind in ("busy", "absent") else 0
             message = _next_message(process, max(self._timeout_s, slow, 0.5), self._closed)
@@ -235,6 +243,9 @@ class GenICamSource(Source):
                 for cause, count in message.get("drops", {}).items():
                     self._drop(cause, count)
                     self._next_index += count
+            if opening and self.settings is not settings:
+                return  # this child has the settings from before a request
+            opening = opening and kind != "started"
             if kind == "frame":
                 self._receive_frame(process, message)
             elif kind == "started":

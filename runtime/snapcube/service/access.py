@@ -1,0 +1,65 @@
+"""Who may talk to the server.
+
+A page from another site can make the user's browser send requests to this port. It cannot hide
+its Origin, and after rebinding its own name to this address it cannot hide that name in Host.
+"""
+
+import hmac
+import ipaddress
+import socket
+from urllib.parse import urlsplit
+
+from aiohttp import web
+
+from snapcube.config import Server
+
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; "
+        "frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+def check_site(request: web.Request, config: Server) -> None:
+    host, origin = request.headers.get("Host", "").lower(), request.headers.get("Origin")
+    if not _is_our_name(host, config):
+        raise Refusal(403, "this server has another name; add yours to server.allowed_hosts")
+    if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
+        raise Refusal(403, "pages from other sites may not use this server; open its own viewer")
+
+
+def has_token(request: web.Request, config: Server) -> bool:
+    if config.token is None:
+        return True
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        given = request.query.get("token", "")  # a browser's WebSocket cannot send headers
+    return hmac.compare_digest(given.strip().encode(errors="replace"), config.token.encode())
+
+
+def _is_our_name(host: str, config: Server) -> bool:
+    try:
+        name = urlsplit(f"//{host}").hostname or ""
+        if name not in _names(config):
+            ipaddress.ip_address(name)  # an address cannot be rebound
+    except ValueError:
+        return False
+    return True
+
+
+def _names(config: Server) -> set[str]:
+    names = {"localhost", config.host, *config.allowed_hosts}
+    if config.token:  # without one, nothing would stop whoever answers for these names
+        names |= {socket.gethostname(), f"{socket.gethostname()}.local"}
+    return {name.lower() for name in names}

@@ -1,0 +1,106 @@
+"""The demo: the whole service on a simulated camera, measured against the scene that it films."""
+
+import signal
+import socket
+import time
+from pathlib import Path
+from typing import Any
+
+from snapcube.config import DEFAULT_PORT, Config
+from snapcube.errors import SnapcubeError
+from snapcube.figure import save_figure
+from snapcube.metrics import psnr, sam
+from snapcube.service.loop import Loop
+from snapcube.service.records import Result
+from snapcube.service.running import Service, caught
+from snapcube.service.storage import free_name
+from snapcube.validation import validated
+
+_POLL_S = 0.05
+_MIN_FREE_MB = 100
+
+
+def run_demo(
+    settings: dict[str, Any],
+    size: str | None,
+    seconds: float,
+    output: Path,
+    serve: bool,
+    port: int | None,
+) -> None:
+    folder = free_name(output.resolve() if output.name in ("", "..") else output)
+    settings = settings | {
+        "source": {"simulated": {"size": size}},
+        "output": {"folder": folder, "min_free_mb": _MIN_FREE_MB},
+        "server": {"port": _usual_port_if_free() if port is None else port},
+    }
+    with (
+        Service(validated(Config, settings, "demo")) as service,
+        caught(signal.SIGINT, signal.SIGTERM) as stops,
+    ):
+        loop, live = service.loop, service.loop.reconstructor
+        assert live is not None and service.server is not None
+        height, width = live.calibration.sensor_shape
+        print(
+            f"Simulated {live.camera.name} camera, {width}×{height} raw frames, "
+            f"{live.pipeline.method} method on {live.pipeline.device.name}\n"
+            f"Viewer:   {service.server.url}",
+            flush=True,
+        )
+        result, rate = _measure(service, seconds, stops)
+        if not serve:
+            loop.stop()
+        _report(result, rate, folder)
+        if serve:
+            print("The viewer stays up. Ctrl-C ends it.", flush=True)
+            _wait(loop, stops, float("inf"))
+        else:
+            print("To explore it live in a browser, run: snapcube demo --serve")
+
+
+def _usual_port_if_free() -> int:
+    try:
+        with socket.create_server(("127.0.0.1", DEFAULT_PORT)):
+            return DEFAULT_PORT
+    except OSError:
+        return 0
+
+
+def _measure(service: Service, seconds: float, stops: list[int]) -> tuple[Result, float]:
+    """The last radiance cube, which the truth can be compared with, and cubes per second."""
+    loop, last = service.loop, list[Result]()
+
+    def keep(result: Result) -> None:
+        if result.cube.quantity == "radiance":
+            last[:] = [result]
+
+    loop.on_result.append(keep)
+    started = time.monotonic()
+    service.start()
+    _wait(loop, stops, started + seconds)
+    while not last and not stops and not loop.ended.wait(_POLL_S):
+        pass
+    if not last:
+        raise loop.failure or SnapcubeError("the demo was stopped before its first cube")
+    capture, info = last[0].capture, last[0].cube.info
+    return last[0], (info["sequence"] + 1) / (capture.arrived + info["latency_s"] - started)
+
+
+def _wait(loop: Loop, stops: list[int], until: float) -> None:
+    while not stops and time.monotonic() < until and not loop.ended.wait(_POLL_S):
+        pass
+
+
+def _report(result: Result, rate: float, folder: Path) -> None:
+    cube, truth = result.cube, result.capture.frame.truth
+    assert truth is not None
+    print(
+        f"Speed:    {rate:.1f} frames per second, each a {'×'.join(map(str, cube.shape))} cube "
+        f"({cube.info['sequence'] + 1} frames, with the simulation's own work)\n"
+        f"Accuracy: {psnr(cube.data, truth):.1f} dB PSNR, {sam(cube.data, truth):.3f} rad "
+        "spectral angle, against the simulated scene",
+        flush=True,
+    )
+    cube.save(folder / "cube.hdr")
+    save_figure(cube, folder / "spectra.png", truth)
+    print(f"Cube:     {folder / 'cube.hdr'}\nPicture:  {folder / 'spectra.png'}", flush=True)

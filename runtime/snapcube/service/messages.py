@@ -1,0 +1,80 @@
+"""The stream's messages: a length, a JSON header, then arrays. docs/streaming.md has the format."""
+
+import json
+import math
+import struct
+from typing import Any
+
+import cv2
+import numpy as np
+
+from snapcube.backends import to_host
+from snapcube.cube import Cube
+from snapcube.errors import SnapcubeError
+
+VERSION = 1
+_LENGTH = struct.Struct("<I")
+_ALIGNMENT = 16
+
+
+def pack(header: dict[str, Any], *payloads: np.ndarray) -> bytes:
+    text = json.dumps({"snapcube_stream": VERSION, **header}).encode()
+    text += b" " * (-(_LENGTH.size + len(text)) % _ALIGNMENT)
+    parts = (np.ascontiguousarray(payload).data for payload in payloads)
+    return b"".join([_LENGTH.pack(len(text)), text, *parts])
+
+
+def unpack(message: bytes) -> tuple[dict[str, Any], memoryview]:
+    end = _LENGTH.size + _LENGTH.unpack_from(message)[0]
+    header = json.loads(message[_LENGTH.size : end])
+    if header["snapcube_stream"] != VERSION:
+        raise SnapcubeError(
+            f"the server streams format {header['snapcube_stream']}, and this snapcube reads "
+            f"format {VERSION}; install the same version on both"
+        )
+    return header, memoryview(message)[end:]
+
+
+def encode_cube(cube: Cube, dtype: str = "float16") -> bytes:
+    planes = to_host(cube.coefficients)
+    is_bands = np.array_equal(cube.basis, np.eye(len(cube.basis)))
+    header = {
+        "dtype": dtype,
+        "shape": planes.shape,
+        "basis": None if is_bands else cube.basis.tolist(),
+        "wavelengths_nm": cube.wavelengths_nm.tolist(),
+        "quantity": cube.quantity,
+        "has_uncertainty": cube.uncertainty is not None,
+        "info": cube.info,
+    }
+    # Squared errors are too small for float16. Coming first, they are always aligned.
+    uncertainty = [] if cube.uncertainty is None else [cube.uncertainty]
+    return pack(header, *uncertainty, _converted(planes, dtype))
+
+
+def decode_cube(message: bytes) -> Cube:
+    try:
+        header, payload = unpack(message)
+        shape, uncertainty = header["shape"], None
+        if header["has_uncertainty"]:
+            uncertainty = np.frombuffer(payload, "<f4", math.prod(shape[1:])).reshape(shape[1:])
+            uncertainty, payload = uncertainty.copy(), payload[uncertainty.nbytes :]
+        dtype = {"float16": "<f2", "float32": "<f4"}[header["dtype"]]
+        planes = _converted(np.frombuffer(payload, dtype).reshape(shape), "float32")
+        basis = np.eye(len(planes)) if header["basis"] is None else header["basis"]
+        facts = header["wavelengths_nm"], header["quantity"], uncertainty, header["info"]
+        return Cube(np.require(planes, requirements="W"), basis, *facts)
+    except (KeyError, TypeError, ValueError, struct.error, cv2.error) as error:
+        raise SnapcubeError("the server sent something that is no cube; check the URL") from error
+
+
+def _converted(planes: np.ndarray, dtype: str) -> np.ndarray:
+    """Between float32 and float16. OpenCV does it six times as fast as NumPy."""
+    if planes.dtype == dtype:
+        return planes
+    rows, to_half = planes.reshape(-1, planes.shape[-1]), dtype == "float16"
+    if hasattr(cv2, "convertFp16"):  # OpenCV 4, which keeps halves in int16
+        rows = cv2.convertFp16(rows if to_half else rows.view(np.int16)).view(dtype)
+    else:
+        rows = cv2.add(rows, 0.0, dtype=cv2.CV_16F if to_half else cv2.CV_32F)  # type: ignore[call-overload]
+    return rows.reshape(planes.shape)

@@ -1,0 +1,109 @@
+"""The guided sampler on one frame, beside the live loop."""
+
+import logging
+import threading
+from pathlib import Path
+from typing import Any
+
+from snapcube.errors import SnapcubeError
+from snapcube.models import Model
+from snapcube.pipeline import Pipeline
+from snapcube.service.reconstructor import Reconstructor
+from snapcube.service.records import Result
+from snapcube.service.stages import Stopped, start_thread
+
+logger = logging.getLogger(__name__)
+
+_CANCEL_S = 5.0
+_REMEDY = "snapcube train makes one, and the config's model names it"
+
+
+def denoising_model(live: Reconstructor) -> Path | None:
+    """The model to refine with; None is the bundled one. Raises if neither has a denoiser."""
+    named, optics = live.config.model, live.camera.optics
+    if named and Model.open(named).manifest.denoiser:
+        return named
+    bundled = Model.bundled(optics.kind)
+    if bundled and bundled.manifest.denoiser and not bundled.misfit(optics):
+        return None
+    raise SnapcubeError(f"Refine needs a model with a denoiser for this camera; {_REMEDY}")
+
+
+class Refiner:
+    """One job at a time. `result` is the last that finished."""
+
+    def __init__(self) -> None:
+        self.result: Result | None = None
+        self._state, self._done, self._problem = "idle", 0.0, ""
+        self._cancelled = threading.Event()
+        self._thread: threading.Thread | None = None
+        self._starting = threading.Lock()
+        self._checked: tuple[Reconstructor | None, str] = None, ""
+
+    def status(self, live: Reconstructor | None) -> dict[str, Any]:
+        return {
+            "state": self._state,
+            "progress": self._done,
+            "problem": self._problem,
+            "unavailable": self._obstacle(live),
+            "frame": self.result.capture.frame.index if self.result else None,
+        }
+
+    def _obstacle(self, live: Reconstructor | None) -> str:
+        if live is None:
+            return "Refine needs a calibration"
+        if self._checked[0] is not live:
+            try:
+                denoising_model(live)
+                self._checked = live, ""
+            except SnapcubeError as error:
+                self._checked = live, str(error)
+        return self._checked[1]
+
+    def start(self, live: Result) -> None:
+        assert live.capture.reconstructor is not None
+        model = denoising_model(live.capture.reconstructor)
+        with self._starting:
+            if self._state == "running":
+                raise SnapcubeError("a frame is being refined; wait for it, or cancel it")
+            self._state, self._done, self._problem = "running", 0.0, ""
+            self._cancelled.clear()
+            self._thread = start_thread("refine", lambda: self._run(live, model))
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+        if self._thread:
+            self._thread.join(_CANCEL_S)
+
+    def _run(self, live: Result, model: Path | None) -> None:
+        try:
+            self.result, self._state = self._refine(live, model), "done"
+        except Stopped:
+            self._state = "idle"
+        except Exception as error:  # out of memory, say; the live view must go on
+            logger.error("cannot refine: %s", error, exc_info=not isinstance(error, SnapcubeError))
+            self._problem, self._state = str(error) or type(error).__name__, "failed"
+
+    def _refine(self, live: Result, model: Path | None) -> Result:
+        assert live.capture.reconstructor is not None
+        camera, config = live.capture.reconstructor.camera, live.capture.reconstructor.config
+        pipeline = Pipeline(
+            camera,
+            "guided",
+            model,
+            config.device,
+            config.seed,
+            reflectance=live.cube.quantity == "reflectance",
+            progress=self._progress,
+            **config.sampling.model_dump(),
+        )
+        if pipeline.method != "guided":
+            raise SnapcubeError(f"the bundled denoiser does not suit these optics; {_REMEDY}")
+        cube = pipeline.process(live.capture.frame)
+        cube.info |= {key: live.cube.info[key] for key in ("flags", "saturated_fraction")}
+        return Result(live.capture, cube)
+
+    def _progress(self, done: float) -> None:
+        if self._cancelled.is_set():
+            raise Stopped
+        self._done = float(done)

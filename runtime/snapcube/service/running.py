@@ -1,0 +1,152 @@
+"""The service as a whole: the loop, its controls and the server, started and stopped together."""
+
+import logging
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from socket import socket
+
+from snapcube.config import Config, load_config
+from snapcube.errors import SnapcubeError
+from snapcube.service.controls import Controls
+from snapcube.service.loop import Loop
+from snapcube.service.server import Server
+from snapcube.service.stages import Stopped, start_thread
+from snapcube.service.status import Monitor
+from snapcube.service.systemd import Watchdog, notify
+from snapcube.sources.claims import claim
+from snapcube.sources.genicam import GenICamSource
+
+logger = logging.getLogger(__name__)
+
+_TICK_S = 0.25
+
+
+class Service:
+    """It listens from construction, and frames flow after `start`. Use it in a `with` block."""
+
+    def __init__(self, config: Config) -> None:
+        with ExitStack() as parts:
+            self._claim: tuple[str | None, socket] | None = None
+            parts.callback(self._release_camera)
+            if config.source.genicam:
+                self._claim_camera(config.source.genicam.serial)
+            self.loop = Loop(config)
+            parts.callback(self.loop.source.close)
+            self.controls = Controls(self.loop)
+            self.monitor = Monitor(self.controls)
+            self.server = Server(self.controls, self.monitor) if config.server.enabled else None
+            if self.server:
+                parts.callback(self.server.close)
+            parts.callback(self.controls.refiner.cancel)
+            parts.callback(self.loop.stop)  # first, so that clients get the last cube
+            self._parts = parts.pop_all()
+        if isinstance(source := self.loop.source, GenICamSource):
+            self.loop.on_capture.append(
+                lambda _: source.status.camera and self._claim_camera(source.status.camera.serial)
+            )
+
+    def start(self) -> None:
+        self.loop.start()
+
+    def __enter__(self) -> "Service":
+        return self
+
+    def __exit__(self, kind: type | None, *_: object) -> None:
+        self._parts.close()
+        if self.loop.failure and kind is None:
+            raise self.loop.failure
+
+    def pulses(self) -> dict[str, float]:
+        return self.loop.pulses() | ({"server": self.server.pulse_at} if self.server else {})
+
+    def reload(self, path: Path) -> None:
+        try:
+            self.controls.reload(load_config(path))
+        except Stopped:
+            return
+        except Exception as error:  # whatever is wrong with the new, the old still works
+            self.monitor.reload_problem = f"kept the old config: {error}"
+            logger.error(
+                "%s", self.monitor.reload_problem, exc_info=not isinstance(error, SnapcubeError)
+            )
+        else:
+            self.monitor.reload_problem = ""
+            logger.info("reloaded %s", path)
+
+    def _claim_camera(self, serial: str | None) -> None:
+        """With no serial in the config, the claim is on every camera until one is found."""
+        if self._claim is None or self._claim[0] != serial:
+            held = claim(serial, "the snapcube service")
+            self._release_camera()
+            self._claim = serial, held
+
+    def _release_camera(self) -> None:
+        if self._claim:
+            self._claim[1].close()
+
+
+@contextmanager
+def caught(*numbers: signal.Signals) -> Iterator[list[int]]:
+    """A list that these signals are added to. A handler may not take locks, so no Event."""
+    arrived: list[int] = []
+    with ExitStack() as handlers:
+        for number in numbers:
+            previous = signal.signal(number, lambda number, _: arrived.append(number))
+            handlers.callback(signal.signal, number, previous)
+        yield arrived
+
+
+def run_service(config: Config, path: Path) -> None:
+    """Run until the source ends or a signal comes. SIGHUP reloads the config from `path`."""
+    notify("STATUS=starting; the first engine build may take minutes")
+    with (
+        caught(signal.SIGHUP) as reloads,
+        Service(config) as service,
+        caught(signal.SIGINT, signal.SIGTERM) as stops,
+    ):
+        service.start()
+        if service.server:
+            logger.info("the viewer is at %s", service.server.url)
+        if service.loop.reconstructor is None:
+            logger.warning("no camera calibration is set, so there are raw frames only")
+        notify("READY=1")
+        _supervise(service, path, reloads, stops)
+        notify("STOPPING=1")
+    _report(service)
+
+
+def _supervise(service: Service, path: Path, reloads: list[int], stops: list[int]) -> None:
+    def reload() -> None:
+        service.reload(path)
+        notify("READY=1")
+
+    watchdog, said = Watchdog(), ""
+    reloading: threading.Thread | None = None
+    while not stops and not service.loop.ended.wait(_TICK_S):
+        watchdog.feed_if_progressing(service.pulses())
+        if (summary := service.monitor.summary()) != said:
+            notify(f"STATUS={(said := summary)}")
+        if reloads and not (reloading and reloading.is_alive()):
+            reloads.clear()
+            notify("RELOADING=1")
+            reloading = start_thread("reload", reload)
+
+
+def _report(service: Service) -> None:
+    loop = service.loop
+    drops = [f"{count} {cause}" for cause, count in service.monitor.drops().items() if count]
+    logger.info(
+        "%d frames captured, %d cubes, %d saved, %d frames recorded; dropped: %s",
+        loop.counts["captured"],
+        loop.counts["cubes"],
+        loop.saver.counts["written"],
+        loop.recorder.counts["written"],
+        ", ".join(drops) or "none",
+    )
+    lost = loop.drops["refused"] + loop.saver.counts["failed"] + loop.recorder.counts["failed"]
+    is_job = loop.config.source.files or loop.config.frames
+    if lost and is_job:
+        raise SnapcubeError(f"{lost} frames were refused or not written; see the messages above")

@@ -1,0 +1,216 @@
+"""One port for the viewer, the stream, the controls and monitoring. It runs in its own thread."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from snapcube.config import Server as ServerConfig
+from snapcube.errors import SnapcubeError
+from snapcube.service.access import HEADERS, Refusal, check_site, has_token
+from snapcube.service.actions import ACTIONS
+from snapcube.service.controls import Controls
+from snapcube.service.stages import start_thread
+from snapcube.service.status import Monitor
+from snapcube.service.subscribers import (
+    MAX_REQUEST_BYTES,
+    CubeSubscriber,
+    Encoder,
+    Subscriber,
+    ViewSubscriber,
+)
+from snapcube.validation import validated
+
+logger = logging.getLogger(__name__)
+
+_VIEWER = Path(__file__).with_name("viewer")
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_TICK_S, _GOODBYE_S = 0.5, 2.0
+_MAX_ACTIONS = 4
+
+
+class Server:
+    def __init__(self, controls: Controls, monitor: Monitor) -> None:
+        self._controls, self._monitor = controls, monitor
+        self._subscribers: set[Subscriber] = set()
+        self._encoder = Encoder()
+        self._acting, self._actions = ThreadPoolExecutor(_MAX_ACTIONS, "action"), 0
+        self._files = {f"/{file.name}": file for file in _VIEWER.iterdir()}
+        self._files["/"] = _VIEWER / "index.html"
+        self._is_waking = False
+        self.pulse_at = time.monotonic()
+        self._runner = web.AppRunner(
+            self._application(), access_log=None, shutdown_timeout=_GOODBYE_S, keepalive_timeout=30
+        )
+        self._events = asyncio.new_event_loop()
+        self._thread = start_thread("server", self._events.run_forever)
+        try:
+            self._call(self._listen())
+        except BaseException:
+            self.close()
+            raise
+        monitor.count_clients = self._subscribers.__len__
+        controls.loop.on_capture.append(self._announce)
+        controls.loop.on_result.append(self._announce)
+
+    @property
+    def url(self) -> str:
+        host, port = self._runner.addresses[0][:2]
+        host = {"0.0.0.0": "localhost", "::": "localhost"}.get(host, host)
+        return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+
+    @property
+    def _config(self) -> ServerConfig:
+        return self._controls.loop.config.server  # a reload may change it
+
+    def close(self) -> None:
+        self._call(self._part())
+        self._events.call_soon_threadsafe(self._events.stop)
+        self._thread.join()
+        self._events.close()
+        for threads in (self._encoder.threads, self._acting):
+            threads.shutdown(wait=False, cancel_futures=True)
+
+    def _call(self, work: Coroutine[Any, Any, None]) -> None:
+        asyncio.run_coroutine_threadsafe(work, self._events).result()
+
+    def _application(self) -> web.Application:
+        application = web.Application(middlewares=[self._guard], client_max_size=MAX_REQUEST_BYTES)
+        application.add_routes(
+            [
+                *(web.get(path, self._file) for path in self._files),
+                web.get("/stream", self._subscribe),
+                web.get("/view", self._subscribe),
+                web.get("/healthz", self._health),
+                web.get("/metrics", self._metrics),
+                web.get("/api/status", self._status),
+                *(web.post(f"/api/{name}", partial(self._act, name)) for name in ACTIONS),
+            ]
+        )
+        return application
+
+    async def _listen(self) -> None:
+        host, port = self._config.host, self._config.port
+        await self._runner.setup()
+        try:
+            await web.TCPSite(self._runner, host, port).start()
+        except (OSError, UnicodeError) as error:
+            raise SnapcubeError(
+                f"cannot listen on {host} port {port} ({getattr(error, 'strerror', error)}); "
+                "stop the other snapcube, or choose another host or port"
+            ) from error
+        self._tick()
+
+    async def _part(self) -> None:
+        subscribers = list(self._subscribers)
+        for subscriber in subscribers:
+            subscriber.end()
+        with suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(
+                asyncio.gather(*(s.gone.wait() for s in subscribers)), _GOODBYE_S
+            )
+        for subscriber in list(self._subscribers):
+            subscriber.cut()
+        await self._runner.cleanup()
+
+    def _tick(self) -> None:
+        self.pulse_at = time.monotonic()
+        for subscriber in self._subscribers:
+            if not has_token(subscriber.request, self._config):  # a reload revoked it
+                subscriber.cut()
+        self._wake()  # a refined cube comes with no announcement
+        self._events.call_later(_TICK_S, self._tick)
+
+    def _announce(self, _news: object) -> None:
+        """From the loop's threads. At most one call waits, however fast frames come."""
+        if self._subscribers and not self._is_waking:
+            self._is_waking = True
+            with suppress(RuntimeError):  # the server has closed
+                self._events.call_soon_threadsafe(self._wake)
+
+    def _wake(self) -> None:
+        self._is_waking = False
+        for subscriber in self._subscribers:
+            subscriber.wake()
+
+    @web.middleware
+    async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            check_site(request, self._config)
+            if request.path not in self._files and not has_token(request, self._config):
+                raise Refusal(401, "the token is missing or wrong; give the config's token")
+            response = await handler(request)
+        except Refusal as refusal:
+            response = _failure(refusal.status, str(refusal))
+        except SnapcubeError as error:
+            response = _failure(400, str(error))
+        if not response.prepared:
+            response.headers.update(HEADERS)
+        return response
+
+    async def _file(self, request: web.Request) -> web.Response:
+        file = self._files[request.path]
+        return web.Response(text=file.read_text("utf-8"), content_type=_TYPES[file.suffix])
+
+    async def _subscribe(self, request: web.Request) -> web.WebSocketResponse:
+        if len(self._subscribers) >= self._config.max_clients:
+            raise Refusal(503, "it has too many clients; close one, or raise server.max_clients")
+        parts = request, self._controls, self._encoder
+        subscriber = (
+            CubeSubscriber(*parts, self._monitor.client_cubes)
+            if request.path == "/stream"
+            else ViewSubscriber(*parts)
+        )
+        self._subscribers.add(subscriber)
+        try:
+            return await subscriber.serve()
+        finally:
+            self._subscribers.remove(subscriber)
+
+    async def _health(self, _request: web.Request) -> web.Response:
+        problems = self._monitor.problems()
+        return web.Response(
+            text="\n".join(problems or ["ok"]) + "\n", status=503 if problems else 200
+        )
+
+    async def _metrics(self, _request: web.Request) -> web.Response:
+        text = generate_latest(self._monitor.registry)
+        return web.Response(body=text, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    async def _status(self, _request: web.Request) -> web.Response:
+        return web.json_response(self._monitor.status())
+
+    async def _act(self, name: str, request: web.Request) -> web.Response:
+        # A form on another site cannot send this type, whatever its browser does about Origin.
+        if request.content_type != "application/json":
+            raise Refusal(415, "send a JSON object, with Content-Type: application/json")
+        schema, action = ACTIONS[name]
+        try:
+            body = await request.json() if request.can_read_body else {}
+        except (ValueError, LookupError, RecursionError) as error:
+            raise SnapcubeError("the request is not JSON; send an object such as {}") from error
+        work = partial(action, self._controls, **dict(validated(schema, body, name)))
+        if self._actions >= _MAX_ACTIONS:
+            raise Refusal(503, "too many requests are under way; try again in a moment")
+        self._actions += 1
+        try:
+            saved = await self._events.run_in_executor(self._acting, work)
+        finally:
+            self._actions -= 1
+        return web.json_response({"folder": str(saved)} if saved else {})
+
+
+def _failure(status: int, reason: str) -> web.Response:
+    # A WebSocket client sees only the headers of a refused handshake.
+    header = " ".join(reason.split()).encode("ascii", "replace").decode()
+    header = "".join(filter(str.isprintable, header))[:1000]
+    return web.json_response({"error": reason}, status=status, headers={"Snapcube-Error": header})

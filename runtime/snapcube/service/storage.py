@@ -1,0 +1,169 @@
+"""Everything that the loop writes: recordings, cubes and snapshots. It names them all itself."""
+
+import logging
+import math
+import os
+import shutil
+import time
+from dataclasses import dataclass
+from itertools import chain, count
+from pathlib import Path
+
+from snapcube.calibration import Calibration
+from snapcube.config import Output
+from snapcube.cube import Cube
+from snapcube.errors import SnapcubeError
+from snapcube.formats.atomic import atomic_path
+from snapcube.formats.recordings import create_recording, record_frame
+from snapcube.service.records import Capture, Result
+from snapcube.service.stages import Channel, Problem, Tally
+
+logger = logging.getLogger(__name__)
+
+_RECORDER_QUEUE, _SAVER_QUEUE = 16, 2
+_CALIBRATION_BYTES_PER_PIXEL = 9  # dark, flat and bad pixels
+
+
+def free_name(path: Path) -> Path:
+    """`path`, or else the first of `path-2`, `path-3`, ... that is not taken."""
+    others = (path.with_name(f"{path.name}-{number}") for number in count(2))
+    return next(name for name in chain([path], others) if not os.path.lexists(name))
+
+
+def _dated(output: Output, kind: str) -> Path:
+    return free_name(output.folder / kind / time.strftime("%Y-%m-%d_%H-%M-%S"))
+
+
+def require_room(output: Output, nbytes: int) -> None:
+    """Raise unless that much can be written and still leave `min_free_mb`."""
+    try:
+        output.folder.mkdir(parents=True, exist_ok=True)
+        free = shutil.disk_usage(output.folder).free
+    except OSError as error:
+        raise SnapcubeError(
+            f"cannot write to {output.folder} ({error.strerror}); check output.folder"
+        ) from error
+    if free - nbytes < output.min_free_mb * 1e6:
+        raise SnapcubeError(
+            f"the disk of {output.folder} has only {free / 1e6:,.0f} MB free; "
+            f"free some, or lower output.min_free_mb from {output.min_free_mb:g}"
+        )
+
+
+def _recording_bytes(capture: Capture) -> int:
+    """What a new recording takes with its first frame."""
+    raw = capture.frame.raw
+    return raw.nbytes + (raw.size * _CALIBRATION_BYTES_PER_PIXEL if capture.calibration else 0)
+
+
+def _cube_bytes(cube: Cube) -> int:
+    return 4 * math.prod(cube.shape)
+
+
+def _save_cube(cube: Cube, path: Path) -> None:
+    # A copy, since saving leaves every band cached on a cube that others still hold.
+    facts = cube.wavelengths_nm, cube.quantity, cube.uncertainty, cube.info
+    Cube(cube.coefficients, cube.basis, *facts).save(path)
+
+
+def save_snapshot(output: Output, capture: Capture, cube: Cube | None, camera: str) -> Path:
+    """A recording of one frame, with its cube and a picture if it has one."""
+    require_room(output, _recording_bytes(capture) + (_cube_bytes(cube) if cube else 0))
+    folder = _dated(output, "snapshots")
+    with atomic_path(folder) as temporary:
+        create_recording(temporary, capture.calibration, camera)
+        record_frame(temporary, capture.frame)
+        for suffix in {output.format, "png"} if cube else ():
+            assert cube is not None
+            _save_cube(cube, temporary / f"cube.{suffix}")
+    return folder
+
+
+@dataclass
+class Take:
+    """One press of the record button. A change of calibration carries it on in a new folder."""
+
+    output: Output
+    folder: Path | None = None
+    calibration: Calibration | None = None
+    frames: int = 0  # in `folder`, and on the disk
+    problem: str = ""
+
+
+class Recorder:
+    def __init__(self) -> None:
+        self.queue: Channel[tuple[Take, Capture, str]] = Channel(_RECORDER_QUEUE)
+        self.counts = Tally("written", "busy", "failed")
+        self.take: Take | None = None  # the latest, also after it has ended
+        self._wanted = False
+
+    @property
+    def is_recording(self) -> bool:
+        return self._wanted and self.take is not None and not self.take.problem
+
+    def start(self, output: Output) -> None:
+        if not self.is_recording:
+            self.take, self._wanted = Take(output), True
+
+    def stop(self) -> None:
+        self._wanted = False
+
+    def offer(self, capture: Capture, camera: str, wait: bool) -> None:
+        if self.is_recording and self.take and self.queue.put((self.take, capture, camera), wait):
+            self.counts.add("busy")
+
+    def run(self) -> None:
+        for take, capture, camera in self.queue:
+            if not take.problem:
+                try:
+                    self._write(take, capture, camera)
+                except SnapcubeError as error:
+                    take.problem = f"recording stopped after {take.frames} frames: {error}"
+                    logger.error("%s", take.problem)
+            self.counts.add("failed" if take.problem else "written")
+
+    def _write(self, take: Take, capture: Capture, camera: str) -> None:
+        if take.folder is None or _identity(take.calibration) != _identity(capture.calibration):
+            require_room(take.output, _recording_bytes(capture))
+            folder = _dated(take.output, "recordings")
+            create_recording(folder, capture.calibration, camera)
+            take.frames, take.folder, take.calibration = 0, folder, capture.calibration
+            logger.info("recording to %s", folder)
+        require_room(take.output, capture.frame.raw.nbytes)
+        record_frame(take.folder, capture.frame)
+        take.frames += 1
+
+
+def _identity(calibration: Calibration | None) -> str | None:
+    return calibration.fingerprint if calibration else None
+
+
+class CubeSaver:
+    """Unlike a recording, it carries on once there is room again."""
+
+    def __init__(self) -> None:
+        self.queue: Channel[tuple[Output, Result]] = Channel(_SAVER_QUEUE)
+        self.counts = Tally("written", "busy", "failed")
+        self.problem = Problem()
+        self.folder: Path | None = None
+
+    def offer(self, output: Output, result: Result, wait: bool) -> None:
+        if self.queue.put((output, result), wait):
+            self.counts.add("busy")
+
+    def run(self) -> None:
+        for output, result in self.queue:
+            frame = result.capture.frame
+            try:
+                require_room(output, _cube_bytes(result.cube))
+                if self.folder is None or self.folder.parent.parent != output.folder:
+                    self.folder = _dated(output, "cubes")
+                    logger.info("saving cubes to %s", self.folder)
+                stem = frame.name or f"{frame.index:09}"
+                _save_cube(result.cube, self.folder / f"{stem}.{output.format}")
+            except SnapcubeError as error:
+                self.problem.report(f"cubes are not being saved: {error}")
+                self.counts.add("failed")
+            else:
+                self.problem.clear()
+                self.counts.add("written")

@@ -1,0 +1,178 @@
+"""WebSocket clients. Each takes the newest of what it follows, whenever it is ready for more.
+
+So nothing queues for a slow client, and nothing waits for one.
+"""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from aiohttp import WSCloseCode, WSMsgType, web
+
+from snapcube.errors import SnapcubeError
+from snapcube.service.controls import Controls
+from snapcube.service.messages import encode_cube
+from snapcube.service.pictures import render
+from snapcube.service.records import Capture, Result
+from snapcube.service.selection import Selection
+from snapcube.service.stages import Tally
+from snapcube.service.view import View
+from snapcube.validation import validated
+
+MAX_REQUEST_BYTES = 8192
+_HEARTBEAT_S = 60.0  # a client that does not answer a ping in half of this is dropped
+
+
+class Encoder:
+    """Makes messages off the server's thread, and once for all clients that want the same."""
+
+    def __init__(self) -> None:
+        self.threads = ThreadPoolExecutor(2, "encoder")
+        self._result: Result | None = None
+        self._messages: dict[Selection, asyncio.Future[bytes]] = {}
+
+    def run(self, work: Callable[[], bytes]) -> asyncio.Future[bytes]:
+        return asyncio.get_running_loop().run_in_executor(self.threads, work)
+
+    async def cube(self, result: Result, selection: Selection) -> bytes:
+        if result is not self._result:
+            self._result, self._messages = result, {}
+        if selection not in self._messages:
+            self._messages[selection] = self.run(
+                lambda: encode_cube(selection.of(result.cube), selection.dtype)
+            )
+        return await asyncio.shield(self._messages[selection])
+
+
+class Subscriber(ABC):
+    def __init__(self, request: web.Request, controls: Controls, encoder: Encoder) -> None:
+        self.request, self._controls, self._encoder = request, controls, encoder
+        self._socket = web.WebSocketResponse(
+            compress=False, max_msg_size=MAX_REQUEST_BYTES, heartbeat=_HEARTBEAT_S
+        )
+        self._changed = asyncio.Event()
+        self._ending = False
+        self.gone = asyncio.Event()
+
+    @abstractmethod
+    def _hear(self, text: str) -> None:
+        """Take a message from the client."""
+
+    @abstractmethod
+    async def _send_if_due(self) -> None: ...
+
+    def wake(self) -> None:
+        self._changed.set()
+
+    def end(self) -> None:
+        """Send what is due, then say goodbye."""
+        self._ending = True
+        self.wake()
+
+    def cut(self) -> None:
+        """Closing politely would wait for a stalled client to read."""
+        if self.request.transport:
+            self.request.transport.abort()
+
+    async def serve(self) -> web.WebSocketResponse:
+        await self._socket.prepare(self.request)
+        tasks = [asyncio.create_task(work) for work in (self._listen(), self._speak())]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            await self._part(done.pop().exception())
+        finally:
+            for task in tasks:
+                task.cancel()
+            self.gone.set()
+        return self._socket
+
+    async def _part(self, error: BaseException | None) -> None:
+        if error and not isinstance(error, SnapcubeError | ConnectionError):
+            raise error
+        with suppress(ConnectionError):
+            if isinstance(error, SnapcubeError):
+                await self._socket.send_str(str(error))
+                await self._socket.close(code=WSCloseCode.POLICY_VIOLATION)
+            elif self._ending:
+                await self._socket.close()
+        if self.request.transport and self.request.transport.get_write_buffer_size():
+            self.cut()
+
+    async def _listen(self) -> None:
+        async for message in self._socket:
+            if message.type == WSMsgType.TEXT:
+                self._hear(message.data)
+                self.wake()
+
+    async def _speak(self) -> None:
+        is_last = False
+        while not is_last:
+            await self._changed.wait()
+            self._changed.clear()
+            is_last = self._ending
+            await self._send_if_due()
+
+
+class CubeSubscriber(Subscriber):
+    """Cubes, starting with the first that is finished after the client connects."""
+
+    def __init__(
+        self, request: web.Request, controls: Controls, encoder: Encoder, counts: Tally
+    ) -> None:
+        super().__init__(request, controls, encoder)
+        query = {key: value for key, value in request.query.items() if key != "token"}
+        self._needs_ack = query.pop("ack", "0") != "0"
+        self._selection = validated(Selection, query, "the stream's options")
+        self._counts, self._is_ready = counts, True
+        self._last = self._newest_sequence()
+
+    def _newest_sequence(self) -> int:
+        result = self._controls.loop.result
+        return result.cube.info["sequence"] if result else -1
+
+    def _hear(self, text: str) -> None:
+        self._is_ready = True
+
+    async def _send_if_due(self) -> None:
+        result = self._controls.loop.result
+        if result is None or not (self._is_ready or self._ending):
+            return
+        if (sequence := result.cube.info["sequence"]) > self._last:
+            message = await self._encoder.cube(result, self._selection)
+            del result  # a stalled client holds its one message, and no more
+            self._counts.add("skipped", sequence - self._last - 1)
+            self._counts.add("sent")
+            self._last, self._is_ready = sequence, not self._needs_ack
+            await self._socket.send_bytes(message)
+
+    async def serve(self) -> web.WebSocketResponse:
+        try:
+            return await super().serve()
+        finally:
+            self._counts.add("skipped", self._newest_sequence() - self._last)
+
+
+class ViewSubscriber(Subscriber):
+    """Pictures. Each view that the client sends is answered once there is anything new in it."""
+
+    _view: View | None = None
+    _shown: tuple[View, float] | None = None
+
+    def _hear(self, text: str) -> None:
+        self._view = View.parse(text)
+
+    async def _send_if_due(self) -> None:
+        if (view := self._view) is None or (subject := self._subject(view)) is None:
+            return
+        capture = subject.capture if isinstance(subject, Result) else subject
+        if (shown := (view, capture.arrived)) != self._shown:
+            self._view, self._shown = None, shown
+            await self._socket.send_bytes(await self._encoder.run(lambda: render(view, subject)))
+
+    def _subject(self, view: View) -> Capture | Result | None:
+        loop = self._controls.loop
+        if view.mode == "raw":
+            return loop.capture
+        return self._controls.refiner.result if view.refined else loop.result

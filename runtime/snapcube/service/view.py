@@ -1,0 +1,33 @@
+"""What a viewer asks to see."""
+
+import json
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from snapcube.config import Rectangle, Section
+from snapcube.errors import SnapcubeError
+from snapcube.validation import validated
+
+MAX_PROBES = 8
+_Fraction = Annotated[float, Field(ge=0, le=1)]
+_Apertures = Annotated[int, Field(ge=1, le=8)]
+
+
+class View(Section):
+    mode: Literal["rgb", "band", "ratio", "angle", "uncertainty", "raw"] = "rgb"
+    refined: bool = False
+    band_nm: float = 550
+    over_nm: float = 650  # the ratio's denominator
+    probes: tuple[Rectangle, ...] = Field(default=(), max_length=MAX_PROBES)
+    reference: int = Field(default=0, ge=0)  # the probe that angles are measured from
+    zoom: tuple[_Fraction, _Fraction] | None = None  # x and y within each sub-image, shown 1:1
+    grid: tuple[_Apertures, _Apertures] = (2, 2)  # rows and columns, until a calibration tells
+    mark_saturated: bool = True
+
+    @classmethod
+    def parse(cls, text: str) -> "View":
+        try:
+            return validated(cls, json.loads(text), "the view")
+        except (ValueError, RecursionError) as error:
+            raise SnapcubeError("a view must be a JSON object") from error
