@@ -35,8 +35,8 @@ class Direct(Section):
 class Colourist(Section):
     """Between rounds of ADMM, says what colour each place has.
 
-    From the (1, K, H, W) scene and its last (1, K - 1, H/4, W/4) colour, the graph gives a new
-    colour, an estimate of the scene, and the (1, 1, H, W) root of that estimate's squared error.
+    From the (1, K, H, W) scene and its last (1, K, H/4, W/4) belief, the graph gives a new belief,
+    an estimate of the scene, and the (1, 1, H, W) root of that estimate's squared error.
     """
 
     takes: Literal["scene"] = "scene"

@@ -33,10 +33,10 @@ def _smooth(images: Tensor) -> Tensor:
     return functional.avg_pool2d(images, 3, 1, 1, count_include_pad=False)
 
 
-def _evidence(scene: Tensor, colour: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _evidence(scene: Tensor, belief: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Gradients; ratios, which a small network could not form by itself; and the local level."""
     brightness = scene[:, :1]
-    surprise = scene[:, 1:] - double(colour, COLOUR_BIN) * brightness
+    surprise = scene[:, 1:] - double(belief[:, 1:], COLOUR_BIN) * brightness
     parts = torch.cat([brightness, surprise], 1)
     means = _pool(parts)
     own_level = means[:, :1].relu() + _DIM
@@ -46,7 +46,7 @@ def _evidence(scene: Tensor, colour: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     down, across = (padded[..., 1:, :-1] - parts) * gain, (padded[..., :-1, 1:] - parts) * gain
     # How each colour's edges go with those of brightness: the colour that the edges have.
     moments = _pool(down * down[:, :1] + across * across[:, :1])
-    features = [colour, means[:, 1:] / own_level, own_level.log() / 2 + 1]
+    features = [belief, means[:, 1:] / own_level, own_level.log() / 2 + 1]
     for sums in (moments, _smooth(moments)):
         energy = sums[:, :1] + 0.02
         features += [2 * sums[:, 1:] / energy, energy.log() / 2 + 1]
@@ -60,7 +60,7 @@ class Colourist(Network):
         super().__init__(channels, prior, options)
         rank, fine, width = prior.rank, options.fine_width, options.widths[0]
         self.read_gradients = conv(2 * rank, fine, 4, 2, gain=1.4)
-        self.read_fine, self.read_ratios = conv(fine, width, 2, 2), conv(4 * rank - 1, width, 1)
+        self.read_fine, self.read_ratios = conv(fine, width, 2, 2), conv(4 * rank, width, 1)
         self.unet = UNet(options)
         self.write_coarse = conv(width, rank + 1, 1, gain=0.02)
         self.grow, self.write_fine = conv(width, fine, 1), conv(fine, 4 + rank - 1, gain=0.02)
@@ -69,8 +69,8 @@ class Colourist(Network):
     def working_prior(cls, fitted: Prior) -> Prior:
         return fitted.whitened(min(_RANK, fitted.rank))
 
-    def forward(self, scene: Tensor, colour: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        gradients, ratios, level = _evidence(scene, colour)
+    def forward(self, scene: Tensor, belief: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        gradients, ratios, level = _evidence(scene, belief)
         with self.reduced_precision(scene):
             fine = self.read_gradients(channels_last(gradients)).relu()
             features = self.unet(self.read_fine(fine) + self.read_ratios(channels_last(ratios)))[0]
@@ -78,16 +78,17 @@ class Colourist(Network):
             grown = functional.interpolate(self.grow(features), scale_factor=2)
             detail = self.write_fine((fine + grown).relu())
         coarse, detail = coarse.float().contiguous(), detail.float().contiguous()
-        colour = colour + coarse[:, 2:] / 2
+        colour = belief[:, 1:] + coarse[:, 2:] / 2
         touch = functional.pixel_shuffle(detail[:, :4] * double(level) / 8, 2)
         # A black pixel has no spectrum at all, so brightness only approaches 0.
         brightness = functional.softplus((scene[:, :1] + touch) * 250) / 250 + 1e-4
         ratio = double(double(colour) + detail[:, 4:] / 4)
         estimate = torch.cat([brightness, brightness * ratio], 1)
         # The error has a share that grows with brightness, and one that does not.
-        shares = double(coarse[:, :2].clamp(-6, 4).exp(), COLOUR_BIN)
+        doubts = coarse[:, :2].clamp(-6, 4)
+        shares = double(doubts.exp(), COLOUR_BIN)
         error = shares[:, :1] * brightness.detach() + shares[:, 1:] * _DIM
-        return colour, estimate, error
+        return torch.cat([(4 - doubts[:, :1]) / 2, colour], 1), estimate, error
 
     def graphs(self) -> dict[str, Graph]:
         def inputs(rows: int, columns: int) -> dict[str, Tensor]:
@@ -98,10 +99,10 @@ class Colourist(Network):
             )
             return {
                 "scene": torch.rand(1, rank, COLOUR_BIN * height, COLOUR_BIN * width) / 4,
-                "colour": torch.randn(1, rank - 1, height, width) / 4,
+                "belief": torch.randn(1, rank, height, width) / 4,
             }
 
-        outputs = ["better_colour", "estimate", "error"]
+        outputs = ["better_belief", "estimate", "error"]
         return {"network.onnx": Graph(self, inputs(3, 4), outputs, (2, 3), inputs(5, 1))}
 
     @property

@@ -64,8 +64,8 @@ class ColouristCourse(Course):
                 yield [*map(to_host, one.given), truth]
 
     def loss(self) -> Tensor:
-        scene, colour, truth = self._replay.batch(4, _CROP_SIDE)
-        _, estimate, error = self.network(scene, colour)
+        scene, belief, truth = self._replay.batch(4, _CROP_SIDE)
+        _, estimate, error = self.network(scene, belief)
         missed = (estimate.detach() - truth).flatten(2)
         squared = (missed * (self.basis.T @ self.basis @ missed)).sum(1).view_as(error)
         surprise = (squared / error**2 + 2 * error.log()).mean()

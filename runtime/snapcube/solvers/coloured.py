@@ -23,8 +23,8 @@ COLOUR_BIN = 4  # pixels
 
 class Round(NamedTuple):
     state: State
-    given: tuple[Array, Array]  # the scene and the colour that the network saw
-    colour: Array
+    given: tuple[Array, Array]  # the scene and the belief that the network saw
+    belief: Array  # how sure the network is, then the colour
     estimate: Array
     error: Array
 
@@ -32,7 +32,7 @@ class Round(NamedTuple):
 def rounds(
     admm: Admm,
     state: State,
-    colour: Array | None,
+    belief: Array | None,
     engine: Engine,
     iterations: Sequence[int],
     multiple: int,
@@ -41,15 +41,16 @@ def rounds(
     xp, fast, (height, width) = namespace(state.scene), kernels(state.scene), admm.operator.frame
     padded = round_up(height, multiple), round_up(width, multiple)
     for count in iterations:
-        if colour is None:
+        if belief is None:
             state = admm.iterate(state, count)
-            shape = state.scene.shape[0] - 1, padded[0] // COLOUR_BIN, padded[1] // COLOUR_BIN
-            colour = xp.zeros(shape, dtype=xp.float32, device=device(state.scene))
+            shape = state.scene.shape[0], padded[0] // COLOUR_BIN, padded[1] // COLOUR_BIN
+            belief = xp.zeros(shape, dtype=xp.float32, device=device(state.scene))
         else:
-            state = admm.iterate(state, count, fast.enlarge(colour, COLOUR_BIN)[:, :height, :width])
-        given = pad_to(admm.operator.crop(state.scene), padded), colour
-        colour, estimate, error = (part[0, ...] for part in engine(*(g[None, ...] for g in given)))
-        yield Round(state, given, colour, estimate, error)
+            colour = fast.enlarge(belief[1:, ...], COLOUR_BIN)[:, :height, :width]
+            state = admm.iterate(state, count, colour)
+        given = pad_to(admm.operator.crop(state.scene), padded), belief
+        belief, estimate, error = (part[0, ...] for part in engine(*(g[None, ...] for g in given)))
+        yield Round(state, given, belief, estimate, error)
 
 
 class ColouredSolver(IterativeSolver):
@@ -68,9 +69,9 @@ class ColouredSolver(IterativeSolver):
     def _solve_tile(
         self, admm: Admm, views: Array, valid: Array | None, last: tuple[State, Array] | None
     ) -> tuple[Array, tuple[State, Array]]:
-        state, colour = last or (None, None)
+        state, belief = last or (None, None)
         iterations = self._spec.rounds[-1:] if last else self._spec.rounds
         state = admm.start(views, valid, state)
-        *_, final = rounds(admm, state, colour, self._engine, iterations, self._spec.multiple)
+        *_, final = rounds(admm, state, belief, self._engine, iterations, self._spec.multiple)
         solved = namespace(views).concat([final.estimate, final.error])
-        return solved[:, : views.shape[-2], : views.shape[-1]], (final.state, final.colour)
+        return solved[:, : views.shape[-2], : views.shape[-1]], (final.state, final.belief)
