@@ -13,7 +13,6 @@ from snapcube.service.view import View
 
 LONGEST_SIDE = 1024
 HISTOGRAM_BINS = 64
-_ZOOMED_SIDE = 640  # of all the sub-images' crops together
 _FOCUS_SIDE = 512
 _SATURATED_BGR = (60, 40, 255)
 
@@ -28,8 +27,8 @@ def raw_picture(view: View, capture: Capture) -> tuple[np.ndarray, dict[str, Any
         counts, layout = frame.raw, Layout.even(view.grid, frame.raw.shape)
         full_scale = 2 ** (frame.bit_depth or (8 if counts.itemsize == 1 else 16)) - 1
         clipped = counts >= full_scale
-    side = _ZOOMED_SIDE // max(layout.grid) if view.zoom else _FOCUS_SIDE
-    spots = _spots(layout, view.zoom or (0.5, 0.5), side)
+    size = np.floor_divide(view.zoom_size, layout.grid[::-1]) if view.zoom else _FOCUS_SIDE
+    spots = _spots(layout, view.zoom or (0.5, 0.5), size)
     apertures = [
         {
             "focus": focus_score(counts[spot]),
@@ -49,7 +48,8 @@ def raw_picture(view: View, capture: Capture) -> tuple[np.ndarray, dict[str, Any
         "full_scale": full_scale,
         "zoomed": view.zoom is not None,
     }
-    return _paint(counts, clipped if view.mark_saturated else None, full_scale), facts
+    factor = 1 if view.zoom else math.ceil(max(counts.shape) / LONGEST_SIDE)
+    return _paint(counts, clipped if view.mark_saturated else None, full_scale, factor), facts
 
 
 def focus_score(image: np.ndarray) -> float:
@@ -60,9 +60,9 @@ def focus_score(image: np.ndarray) -> float:
     return float(100 * np.sqrt(energy) / max(smooth.mean(), 1e-6))
 
 
-def _spots(layout: Layout, at: tuple[float, float], side: int) -> list[tuple[slice, slice]]:
+def _spots(layout: Layout, at: tuple[float, float], largest: Any) -> list[tuple[slice, slice]]:
     """Windows of one size, around the same point of every sub-image."""
-    size = np.minimum(layout.boxes[:, 2:].min(0), side)
+    size = np.minimum(layout.boxes[:, 2:].min(0), largest)
     inset = np.clip(layout.boxes[:, 2:] * at - size / 2, 0, layout.boxes[:, 2:] - size)
     corners = layout.boxes[:, :2] + inset.astype(int)
     return Layout(layout.grid, np.hstack([corners, np.broadcast_to(size, corners.shape)])).windows
@@ -82,8 +82,7 @@ def _histogram(counts: np.ndarray, full_scale: int) -> list[float]:
     return (bins / sample.size).round(6).tolist()
 
 
-def _paint(counts: np.ndarray, clipped: np.ndarray | None, full_scale: int) -> np.ndarray:
-    factor = math.ceil(max(counts.shape) / LONGEST_SIDE)
+def _paint(counts: np.ndarray, clipped: np.ndarray | None, full_scale: int, factor: int) -> np.ndarray:
     size = [max(1, side // factor) for side in counts.shape[::-1]]
     linear = cv2.resize(counts.astype(np.float32), size, interpolation=cv2.INTER_AREA)
     grey = np.rint(255 * encode_srgb((linear / full_scale).clip(0, 1))).astype(np.uint8)

@@ -50,16 +50,15 @@ def _describe(view: View, cube: Cube) -> Facts:
         "size": [width, height],
         "quantity": cube.quantity,
         "wavelengths_nm": cube.wavelengths_nm.tolist(),
-        "spectra": [
-            cube.spectrum(region_index(probe)).tolist()
-            if probe.x < width and probe.y < height
-            else None
+        "spectra": {
+            str(probe): cube.spectrum(region_index(probe)).tolist()
             for probe in view.probes
-        ],
+            if probe.x < width and probe.y < height
+        },
     }
 
 
-def _cube_picture(view: View, cube: Cube, spectra: list) -> tuple[np.ndarray, Facts]:
+def _cube_picture(view: View, cube: Cube, spectra: Facts) -> tuple[np.ndarray, Facts]:
     binning = min(math.ceil(max(cube.shape[1:]) / LONGEST_SIDE), *cube.shape[1:])
     cube = Selection(binning=binning).of(cube)
     if view.mode == "rgb":
@@ -72,9 +71,10 @@ def _cube_picture(view: View, cube: Cube, spectra: list) -> tuple[np.ndarray, Fa
         values, lit = band_ratio(cube, view.band_nm, view.over_nm)
         span = _percentile(values[lit], 2), _percentile(values[lit], 98)
     elif view.mode == "angle":
-        if view.reference >= len(spectra) or spectra[view.reference] is None:
+        chosen = str(view.probes[view.reference]) if view.reference < len(view.probes) else ""
+        if chosen not in spectra:
             raise SnapcubeError("Click or drag on the picture to choose the spectrum to compare.")
-        values, lit = spectral_angle(cube, np.array(spectra[view.reference], np.float32))
+        values, lit = spectral_angle(cube, np.array(spectra[chosen], np.float32))
         span = 0.0, _percentile(values[lit], 98)
     elif cube.uncertainty is None:
         raise SnapcubeError("Only the guided method knows its uncertainty. Press Refine.")
@@ -86,8 +86,7 @@ def _cube_picture(view: View, cube: Cube, spectra: list) -> tuple[np.ndarray, Fa
 
 def band_ratio(cube: Cube, nm: float, over_nm: float) -> tuple[np.ndarray, np.ndarray]:
     """The map, and where there is enough light for it."""
-    below = cube.band(over_nm)
-    return _divide(cube.band(nm), below)
+    return _divide(cube.band(nm), cube.band(over_nm))
 
 
 def spectral_angle(cube: Cube, reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -97,6 +97,7 @@ class Monitor(Collector):
             "reload_problem": self.reload_problem,
             "source": self._source(),
             "calibration": self._calibration(),
+            "makes_cubes": loop.reconstructor is not None and not loop.refusal.text,
             "frames_per_s": self._frame_rate.per_second,
             "cubes_per_s": self._cube_rate.per_second,
             **loop.counts.as_dict(),

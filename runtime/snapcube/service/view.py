@@ -11,6 +11,7 @@ from snapcube.validation import validated
 
 MAX_PROBES = 8
 _Fraction = Annotated[float, Field(ge=0, le=1)]
+_Side = Annotated[int, Field(ge=64, le=2048)]
 _Apertures = Annotated[int, Field(ge=1, le=8)]
 
 
@@ -22,6 +23,7 @@ class View(Section):
     probes: tuple[Rectangle, ...] = Field(default=(), max_length=MAX_PROBES)
     reference: int = Field(default=0, ge=0)  # the probe that angles are measured from
     zoom: tuple[_Fraction, _Fraction] | None = None  # x and y within each sub-image, shown 1:1
+    zoom_size: tuple[_Side, _Side] = (640, 640)  # the width and height that the crops may fill
     grid: tuple[_Apertures, _Apertures] = (2, 2)  # rows and columns, until a calibration tells
     mark_saturated: bool = True
 
