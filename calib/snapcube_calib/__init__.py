@@ -1,1 +1,1 @@
-"""Turns bench captures and lens designs into calibrations."""
+"""Turns bench captures into calibrations."""

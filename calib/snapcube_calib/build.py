@@ -1,0 +1,110 @@
+"""A folder of captures to a calibration, step by step."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from pathlib import Path
+
+from snapcube.calibration import Calibration
+from snapcube.errors import SnapcubeError
+from snapcube.pipeline import Pipeline
+from snapcube_calib.accuracy import compare_with_targets, expected_accuracy
+from snapcube_calib.captures import EXTRAS, STEPS, UNFINISHED_FILE, Captures
+from snapcube_calib.findings import Findings
+from snapcube_calib.geometry import Chart
+from snapcube_calib.noise import solver_noise
+from snapcube_calib.off_axis import measure_field
+from snapcube_calib.sensor import measure_sensor
+from snapcube_calib.spectral import has_optics, measure_optics
+from snapcube_calib.white import WhiteTarget
+
+
+def calibrate_folder(
+    folder: str | Path,
+    base: Calibration | None = None,
+    only: Collection[str] = (),
+    method: str | None = None,
+    model: str | Path | None = None,
+    show: Callable[[float, str], None] = lambda done, text: None,
+) -> tuple[Calibration, Findings]:
+    """Calibrate, or replace those parts of `base` that the folder has captures for.
+
+    `only` names the steps to use. `method` and `model` serve the white reference and the checks.
+    """
+    captures, findings = Captures(Path(folder), only), Findings()
+    _check_complete(captures, base)
+    if base:
+        captures.expect(base.sensor_shape, base.bit_depth, "the calibration")
+    show(0.0, "Dark and flat frames")
+    calibration = measure_sensor(captures, base, findings)
+
+    show(0.2, "Registering the views")
+    shots = captures.shots("chart") if calibration.optics.channels > 1 else []
+    if chart := Chart(captures, shots, calibration) if shots else None:
+        calibration = chart.register(calibration, findings)
+        findings.measured.append("chart")
+    show(0.3, "PSFs and response")
+    calibration = measure_optics(captures, calibration, base is None, findings)
+    if chart:
+        calibration = chart.refine(calibration, findings)
+    if {"dark", "flat", "psf", "response"} & set(findings.measured):
+        optics = replace(calibration.optics, noise_sigma=solver_noise(calibration))
+        calibration = replace(calibration, optics=optics)
+    measure_field(captures, calibration, findings)
+
+    show(0.7, "White")
+    shots = captures.shots("white")
+    if white := WhiteTarget(captures, shots, calibration) if shots else None:
+        calibration = white.balance(calibration)
+        findings.measured.append("white")
+    elif base and base.white_reference is not None and calibration.white_reference is None:
+        findings.advice.append(
+            "The old white reference went with the old optics. Capture a new one."
+        )
+    checks = captures.shots("checker") or captures.description.readings or findings.field_points
+    if not (findings.measured or checks):
+        raise SnapcubeError(
+            f"{captures.folder} holds nothing to update with; put the new frames in a subfolder "
+            f"named {', '.join(STEPS + EXTRAS)}"
+        )
+    pipeline = Pipeline(calibration, method, model, "cpu")
+    if white:
+        calibration = white.refer(calibration, pipeline)
+
+    show(0.8, "Checking accuracy")
+    findings.method, findings.expected = pipeline.method, expected_accuracy(pipeline)
+    compare_with_targets(captures, calibration, pipeline, findings)
+    findings.advice += [
+        f"The folder {path.name} was not used. If it should be, name it {', '.join(STEPS + EXTRAS)}."
+        for path in captures.unused_folders()
+    ]
+    return replace(calibration, notes=captures.description.notes or calibration.notes), findings
+
+
+def _check_complete(captures: Captures, base: Calibration | None) -> None:
+    """Say what is missing before any long work."""
+    description, folder = captures.description, captures.folder
+    if (folder / UNFINISHED_FILE).exists():
+        raise SnapcubeError(f"the capture in {folder} was interrupted; finish it with --capture")
+    if base:
+        if description.layout not in (None, base.layout.grid):
+            raise SnapcubeError(
+                f"{captures.description_path} has another layout than the calibration; correct "
+                "it, or calibrate afresh"
+            )
+        return
+    if description.layout is None or description.bit_depth is None:
+        raise SnapcubeError(
+            f"{captures.description_path} must give the layout and bit_depth, as in "
+            "'layout: [2, 2]' and 'bit_depth: 12'; to change part of a calibration, use --update"
+        )
+    needs = {
+        "dark": "frames with the lens capped",
+        "flat": "frames of an evenly lit white surface",
+        "chart": "a frame of a checkerboard or any flat, textured scene",
+        "psf": "a sweep named like 550nm_16ms.tif, or a stack such as psf.npy",
+    }
+    if description.layout == (1, 1):
+        del needs["chart"]
+    for step, content in needs.items():
+        if not (has_optics(captures) if step == "psf" else captures.shots(step)):
+            raise SnapcubeError(f"{folder / step} is missing; capture {content}")

@@ -1,0 +1,186 @@
+"""A folder of bench captures: what is in it, and what each file's name says."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from snapcube.calibration_fields import Shape
+from snapcube.errors import SnapcubeError
+from snapcube.formats.arrays import reading
+from snapcube.formats.curves import Curves, read_curves
+from snapcube.formats.frames import FRAME_SUFFIXES, read_frames
+from snapcube.sources.files import FileSource
+from snapcube_calib.description import Description, read_description
+
+STEPS = ("dark", "flat", "chart", "psf", "white")
+EXTRAS = ("off_axis", "checker")
+DESCRIPTION_FILE = "camera.yaml"
+UNFINISHED_FILE = "capture-unfinished.json"
+TABLE_SUFFIXES = (".csv", ".txt", ".tsv", ".dat")
+
+_NUMBER = r"(?<![\d.])(\d+(?:[.,p]\d+)?)[ _-]?"
+_NANOMETRES = {"nm": 1, "um": 1e3, "µm": 1e3, "μm": 1e3}
+_MILLISECONDS = {"ms": 1, "s": 1e3, "us": 1e-3, "µs": 1e-3, "μs": 1e-3}
+
+
+def _named(path: Path, units: dict[str, float]) -> float | None:
+    found = re.findall(rf"{_NUMBER}({'|'.join(units)})(?![a-z])", path.stem.lower())
+    if len(found) > 1:
+        raise SnapcubeError(f"the name of {path} gives {found[0][1]} twice; keep one")
+    if not found:
+        return None
+    return round(float(re.sub("[,p]", ".", found[0][0])) * units[found[0][1]], 6)
+
+
+@dataclass(frozen=True)
+class Shot:
+    """A file of frames, with whichever settings its name gives, as in 550nm_16ms_6dB.tif."""
+
+    path: Path
+    nm: float | None
+    exposure_ms: float | None
+    gain_db: float | None
+
+    @classmethod
+    def named(cls, path: Path) -> "Shot":
+        shot = cls(path, *(_named(path, u) for u in (_NANOMETRES, _MILLISECONDS, {"db": 1.0})))
+        if shot.exposure_ms == 0 or (shot.gain_db or 0) > 100:
+            raise SnapcubeError(f"the exposure or gain in the name of {path} is impossible; fix it")
+        return shot
+
+
+def _key(path: Path) -> str:
+    return re.sub(r"[\W_]", "", path.stem.lower()).removesuffix("s")
+
+
+class Captures:
+    """Names match in any letter case, singular or plural. `only` hides the other steps.
+
+    `instead` gives other places for some steps' frames.
+    """
+
+    def __init__(
+        self, folder: Path, only: Collection[str] = (), instead: Mapping[str, Path] | None = None
+    ) -> None:
+        if not folder.is_dir():
+            raise SnapcubeError(
+                f"{folder} is not a folder; name a folder of captures, or record one with --capture"
+            )
+        self.folder, self._hidden = folder, set(STEPS) - set(only) if only else set()
+        with reading(folder):
+            self._entries = sorted(p for p in folder.iterdir() if not p.name.startswith("."))
+        path = self.file("camera", (".yaml", ".yml"))
+        self.description_path = path or folder / DESCRIPTION_FILE
+        self.description = read_description(path) if path else Description()
+        self.bit_depth = self.description.bit_depth
+        self._instead = instead or {}
+        self._first: tuple[Shape, object] | None = None
+
+    def wants(self, step: str) -> bool:
+        return step not in self._hidden
+
+    def file(self, name: str, suffixes: Collection[str]) -> Path | None:
+        return self._one(name, [p for p in self._entries if p.suffix.lower() in suffixes])
+
+    def subfolder(self, name: str) -> Path | None:
+        return self._one(name, [p for p in self._entries if p.is_dir()])
+
+    def _one(self, name: str, entries: list[Path]) -> Path | None:
+        found = [path for path in entries if _key(path) == _key(Path(name))]
+        if len(found) > 1:
+            raise SnapcubeError(f"{found[0]} and {found[1].name} both claim to be {name}; keep one")
+        return found[0] if found else None
+
+    def unused_folders(self) -> list[Path]:
+        known = {_key(Path(name)) for name in STEPS + EXTRAS}
+        return [path for path in self._entries if path.is_dir() and _key(path) not in known]
+
+    def shots(self, step: str) -> list[Shot]:
+        """The files in the step's folder, or else its one file, such as chart.tif."""
+        if not self.wants(step):
+            return []
+        place = self._instead.get(step) or self.subfolder(step)
+        if place is None and step != "psf":
+            place = self.file(step, FRAME_SUFFIXES)
+        return shots_in(place) if place else []
+
+    def expect(self, shape: Shape, bit_depth: int, source: object) -> None:
+        """Frames must match an earlier calibration."""
+        if self.bit_depth not in (None, bit_depth):
+            raise SnapcubeError(
+                f"{self.description_path} has bit_depth {self.bit_depth}, but {source} has "
+                f"{bit_depth}; capture in the same pixel format, or calibrate afresh"
+            )
+        self._first, self.bit_depth = (shape, source), bit_depth
+
+    def frames(self, shot: Shot) -> Iterator[np.ndarray]:
+        """Counts at the folder's bit depth, all of one shape."""
+        for frame in read_frames(shot.path):
+            shape, source = self._first = self._first or (frame.shape, shot.path)
+            if frame.shape != shape:
+                raise SnapcubeError(
+                    f"{shot.path} is {frame.shape[1]}×{frame.shape[0]} pixels, but {source} is "
+                    f"{shape[1]}×{shape[0]}; capture everything with one region and binning"
+                )
+            yield self._counts(frame, shot.path)
+
+    def all_frames(self, shots: list[Shot]) -> Iterator[np.ndarray]:
+        """Frames to average, which must share their settings."""
+        for shot in shots:
+            if (shot.exposure_ms, shot.gain_db) != (shots[0].exposure_ms, shots[0].gain_db):
+                raise SnapcubeError(
+                    f"{shot.path} and {shots[0].path.name} differ in exposure or gain, so they "
+                    "cannot be averaged; keep the frames of one setting"
+                )
+            yield from self.frames(shot)
+
+    def _counts(self, frame: np.ndarray, path: Path) -> np.ndarray:
+        assert self.bit_depth is not None
+        peak, spare = frame.max(), 16 - self.bit_depth
+        if frame.dtype.kind != "u" and (not np.isfinite(peak) or frame.min() < 0 or 0 < peak <= 1):
+            raise SnapcubeError(
+                f"{path} holds negative, NaN or 0-to-1 values; save the sensor's own counts"
+            )
+        if frame.dtype == np.uint16 and not np.bitwise_or.reduce(frame, None) % (1 << spare):
+            return frame >> spare  # the counts sit in the top of 16 bits
+        if peak >= 1 << self.bit_depth or (frame.dtype == np.uint8 and self.bit_depth > 8):
+            raise SnapcubeError(
+                f"{path} holds {frame.dtype} counts up to {peak:g}, which are not of "
+                f"{self.bit_depth} bits; correct bit_depth in {self.description_path.name}, or "
+                "save the frames unscaled"
+            )
+        return frame
+
+    def curves(self, reference: str) -> Curves:
+        """A table beside camera.yaml, or one column of it, as in "filters.csv:Green"."""
+        name, _, column = reference.rpartition(":")
+        if not name or (self.folder / reference).is_file():
+            return read_curves(self.folder / reference)
+        return read_curves(self.folder / name.strip()).column(column)
+
+    def curve(self, reference: str) -> Curves:
+        curves = self.curves(reference)
+        if len(curves.values) > 1:
+            raise SnapcubeError(
+                f"{curves.path} has several curves ({curves.listing}); choose one in "
+                f"{self.description_path.name}, as in {reference}:{curves.names[0]}"
+            )
+        return curves
+
+    def table(self, name: str) -> str | None:
+        """The name of the table that lies in the folder under its usual name, such as lamp.csv."""
+        path = self.file(name, TABLE_SUFFIXES)
+        return path.name if path else None
+
+
+def shots_in(place: Path) -> list[Shot]:
+    return [Shot.named(path) for path in FileSource(place).paths]
+
+
+def settings_of(shot: Shot, description: Description) -> tuple[float | None, float | None]:
+    """Exposure in ms and gain in dB: from the file's name, or else from camera.yaml."""
+    gain = description.gain_db if shot.gain_db is None else shot.gain_db
+    return shot.exposure_ms or description.exposure_ms, gain

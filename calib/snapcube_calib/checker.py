@@ -1,0 +1,114 @@
+"""Finding the 24 patches of a ColorChecker in a picture."""
+
+import cv2
+import numpy as np
+
+from snapcube.errors import SnapcubeError
+from snapcube.frontend.registration import transform
+
+ROWS, COLUMNS = 4, 6
+WHITE = 18
+_CORNERS = np.array([[0, 0], [COLUMNS - 1, 0], [COLUMNS - 1, ROWS - 1], [0, ROWS - 1]], np.float32)
+_GRID = np.indices((ROWS, COLUMNS))[::-1].reshape(2, -1).T.astype(float)
+_FEWEST_FOUND = 12
+_SEARCH_SIDE = 640
+
+
+def library_values(bands_nm: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """BabelColor's average of measured charts, from colour-science."""
+    from colour.characterisation.datasets.colour_checkers.sds import DATA_BABELCOLOR_AVERAGE as data
+
+    nm = np.array(list(next(iter(data.values()))))
+    if bands_nm[0] < nm[0] or bands_nm[-1] > nm[-1]:
+        raise SnapcubeError(
+            f"the ColorChecker's usual values cover {nm[0]} to {nm[-1]} nm, less than the bands; "
+            "give your chart's own as checker_values"
+        )
+    return list(data), np.array([np.interp(bands_nm, nm, list(v.values())) for v in data.values()])
+
+
+def patch_centres(corners: np.ndarray) -> np.ndarray:
+    """(24, 2) from the centres of the dark skin, bluish green, black and white patches."""
+    corners = np.asarray(corners, np.float32)
+    if not cv2.isContourConvex(corners) or cv2.contourArea(corners) < 15 * 16:
+        raise SnapcubeError("checker_corners must go around the chart, from the dark skin patch")
+    return transform(cv2.getPerspectiveTransform(_CORNERS, corners), _GRID)
+
+
+def find_patches(picture: np.ndarray, colours: np.ndarray) -> np.ndarray:
+    """(24, 2) centres in an (H, W, 3) picture. `colours` (24, 3) tell which way up the chart is."""
+    small, factor = picture, 1
+    while max(small.shape) > _SEARCH_SIDE:
+        small, factor = cv2.pyrDown(small), 2 * factor
+    smooth = cv2.GaussianBlur(small, (0, 0), 1.0)
+    edges = cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).max(2)
+    best, match = None, 0.8
+    for threshold in (6, 10, 16):
+        for centres in _grids(_squares(edges < threshold)):
+            pixels = np.round(centres).astype(int)
+            if pixels.min() < 0 or (pixels >= small.shape[1::-1]).any():
+                continue
+            seen = smooth[pixels[:, 1], pixels[:, 0]].astype(float)
+            likeness = np.mean(
+                [_correlation(*pair) for pair in zip(seen.T, colours.T, strict=True)]
+            )
+            if likeness > match:
+                best, match = centres * factor, likeness
+    if best is None:
+        raise SnapcubeError("found no ColorChecker; bring it nearer, or give checker_corners")
+    return best
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    first, second = first - first.mean(), second - second.mean()
+    return float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-9))
+
+
+def _squares(even: np.ndarray) -> np.ndarray:
+    """Centres of the largest set of even, compact areas of about one size."""
+    _, _, stats, centres = cv2.connectedComponentsWithStats(even.view(np.uint8), connectivity=4)
+    width, height, area = stats[1:, 2:].T
+    compact = (area > 20) & (area > 0.45 * width * height) & (np.abs(np.log(width / height)) < 0.4)
+    largest = np.argsort(-area[compact])[:500]
+    sizes, centres = np.log(area[compact][largest]), centres[1:][compact][largest]
+    alike = np.abs(sizes[:, None] - sizes) < 0.6
+    return (
+        centres[alike[(alike.sum(1).clip(max=24) + sizes / 100).argmax()]]
+        if len(sizes)
+        else centres
+    )
+
+
+def _grids(points: np.ndarray) -> list[np.ndarray]:
+    """Every way of laying the chart over the lattice that most of the points lie on."""
+    if len(points) < _FEWEST_FOUND:
+        return []
+    places = points @ [1, 1j]
+    gaps = places[:, None] - places + np.diag(np.full(len(places), 1e9))
+    steps = gaps[np.arange(len(places)), np.abs(gaps).argmin(1)]
+    step = np.median(np.abs(steps)) * np.exp(0.25j * np.angle(((steps / np.abs(steps)) ** 4).sum()))
+    seed = places[np.abs(places - np.median(points, 0) @ [1, 1j]).argmin()]
+    to_picture = np.array(
+        [[step.real, -step.imag, seed.real], [step.imag, step.real, seed.imag], [0, 0, 1]]
+    )
+    for reach in (2, 3, 6):  # outward from the seed, since perspective bends the lattice
+        cells = transform(np.linalg.inv(to_picture), points)
+        near = (np.abs(cells - cells.round()).max(1) < 0.3) & (np.abs(cells).max(1) < reach + 0.5)
+        if (
+            near.sum() < 6
+            or (fit := cv2.findHomography(cells[near].round(), points[near])[0]) is None
+        ):
+            return []
+        to_picture = fit
+    turns = [np.linalg.matrix_power([[0, -1], [1, 0]], n) for n in range(4)]
+    found = {tuple(cell) for cell in cells[near].round()}
+    layouts = [
+        _GRID @ turn + offset - COLUMNS
+        for turn in turns
+        for offset in np.indices((13, 13)).reshape(2, -1).T
+    ]
+    return [
+        transform(to_picture, layout)
+        for layout in layouts
+        if len(found & set(map(tuple, layout))) >= _FEWEST_FOUND
+    ]

@@ -1,0 +1,62 @@
+"""What calibrating found out, beyond the calibration itself. The report shows it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from snapcube.frontend.registration import Registration
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """The photon transfer curve."""
+
+    signal: np.ndarray  # counts above dark
+    variance: np.ndarray
+
+
+@dataclass(frozen=True)
+class FieldPoint:
+    name: str
+    position: np.ndarray  # (x, y) in the output
+    change: float  # of the PSF from the central one, relative to that, beyond noise
+    width_ratio: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Measured spectra beside known ones."""
+
+    title: str
+    quantity: str
+    names: list[str]
+    measured: np.ndarray  # (n, B)
+    known: np.ndarray
+    basis: str  # how they were put on one scale
+    picture: np.ndarray
+    points: np.ndarray  # (n, 2) where in the picture
+
+    @property
+    def errors(self) -> np.ndarray:
+        return np.sqrt(np.mean((self.measured - self.known) ** 2, axis=1))
+
+    @property
+    def rms(self) -> float:
+        return float(np.sqrt(np.mean(self.errors**2)))
+
+
+@dataclass
+class Findings:
+    measured: list[str] = field(default_factory=list)  # the steps that were done
+    advice: list[str] = field(default_factory=list)  # what to capture again, and why
+    transfer: Transfer | None = None
+    flat_levels: np.ndarray | None = None  # (C,) counts, where the flat is 1
+    registrations: list[Registration] = field(default_factory=list)  # for each view but the first
+    sampled_nm: np.ndarray | None = None  # where PSFs were measured
+    sampled_response: np.ndarray | None = None  # (C, n), on the optics' scale
+    leaks: np.ndarray | None = None  # (C,) response outside the bands, over that inside
+    leak_range_nm: tuple[float, float] | None = None
+    field_points: list[FieldPoint] = field(default_factory=list)
+    method: str = ""
+    expected: dict[str, float] = field(default_factory=dict)
+    comparisons: list[Comparison] = field(default_factory=list)

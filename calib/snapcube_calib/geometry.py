@@ -1,0 +1,132 @@
+"""Registering the views, from a chart or any flat, textured scene."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from snapcube.calibration import Calibration
+from snapcube.errors import SnapcubeError
+from snapcube.frontend.averaging import average_frames
+from snapcube.frontend.registration import Registration, register, transform
+from snapcube.optics import Optics
+from snapcube_calib.captures import Captures, Shot
+from snapcube_calib.findings import Findings
+from snapcube_calib.naming import about
+from snapcube_calib.sensor import clipping_level, repaired
+
+_DETECTION_SIDE = 400
+_GOOD_ERROR_PX, _GOOD_RESIDUAL_PX = 0.1, 0.3
+
+
+class Chart:
+    """The corrected sub-images of the chart's frames, which are averaged."""
+
+    def __init__(self, captures: Captures, shots: list[Shot], calibration: Calibration) -> None:
+        self.path = shots[0].path if len(shots) == 1 else shots[0].path.parent
+        self._squares = captures.description.chart_squares
+        frame = average_frames(captures.all_frames(shots))
+        self._images, self._known = [], []
+        for window in calibration.layout.windows:
+            usable = calibration.usable[window]
+            flat = np.where(usable, calibration.flat[window], np.float32(1))
+            self._images.append(repaired((frame[window] - calibration.dark[window]) / flat, usable))
+            # Scattered bad pixels are mended well enough; unlit corners are not.
+            self._known.append(cv2.medianBlur(usable.astype(np.uint8), 3) > 0)
+            if (frame[window][usable] >= clipping_level(calibration)).mean() > 0.05:
+                raise SnapcubeError(f"{self.path} is saturated; shorten the exposure")
+
+    def register(self, calibration: Calibration, findings: Findings) -> Calibration:
+        """With nothing known of the optics."""
+        first, found = self._corners(0), []
+        for view in range(1, len(self._images)):
+            corners = None if first is None else self._corners(view)
+            start = None if first is None or corners is None else _through(corners, first)
+            found.append(self._register(view, self._images[0], self._images[view], start))
+        return self._apply(calibration, found, findings)
+
+    def refine(self, calibration: Calibration, findings: Findings) -> Calibration:
+        """Blur each of two views by the other's PSF. Then they are alike, and no halo biases them."""
+        kernels, found = white_kernels(calibration.optics), []
+        for view in range(1, len(self._images)):
+            start = calibration.homographies[view]
+            fixed = _blurred(self._images[0], kernels[view])
+            moving = _blurred(self._images[view], _as_seen_in(kernels[0], start, fixed.shape))
+            found.append(self._register(view, fixed, moving, start))
+        _advise(found, findings)
+        return self._apply(calibration, found, findings)
+
+    def _register(
+        self, view: int, fixed: np.ndarray, moving: np.ndarray, start: np.ndarray | None
+    ) -> Registration:
+        try:
+            return register(fixed, moving, start, (self._known[0], self._known[view]))
+        except SnapcubeError as error:
+            raise SnapcubeError(f"{self.path}: cannot register view {view}: {error}") from error
+
+    def _apply(
+        self, calibration: Calibration, found: list[Registration], findings: Findings
+    ) -> Calibration:
+        findings.registrations = found
+        with about(self.path):
+            matrices = np.array([np.eye(3), *(each.homography for each in found)])
+            return replace(calibration, homographies=matrices)
+
+    def _corners(self, view: int) -> np.ndarray | None:
+        """A checkerboard's inner corners. They give a start however far the views are apart."""
+        if self._squares is None:
+            return None
+        image, factor = self._images[view], 1
+        while max(image.shape) > 1.5 * _DETECTION_SIDE:
+            image, factor = cv2.pyrDown(image), 2 * factor
+        grey = cv2.convertScaleAbs(image, alpha=240 / max(float(np.quantile(image, 0.99)), 1))
+        found, corners = cv2.findChessboardCornersSB(grey, tuple(n - 1 for n in self._squares))
+        return corners.reshape(self._squares[1] - 1, -1, 2) * factor if found else None
+
+
+def _through(corners: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The homography between two grids of corners, which may start from different ends."""
+    orders = [
+        grid[::i, ::j]
+        for grid in (corners, corners.swapaxes(0, 1))
+        for i in (1, -1)
+        for j in (1, -1)
+    ]
+    best = min(
+        (o for o in orders if o.shape == targets.shape),
+        key=lambda o: (o - targets).var((0, 1)).sum(),
+    )
+    return cv2.findHomography(best.reshape(-1, 2), targets.reshape(-1, 2))[0]
+
+
+def white_kernels(optics: Optics) -> np.ndarray:
+    """(C, k, k): how each view blurs a white point."""
+    return np.einsum("cb,cbyx->cyx", optics.response / optics.white_levels[:, None], optics.psf)
+
+
+def _blurred(image: np.ndarray, kernel: np.ndarray) -> np.ndarray:
+    anchor = tuple((side - 1) // 2 for side in kernel.shape[::-1])
+    flipped = np.ascontiguousarray(kernel[::-1, ::-1])
+    return cv2.filter2D(image, -1, flipped, None, anchor, 0, cv2.BORDER_REPLICATE)
+
+
+def _as_seen_in(kernel: np.ndarray, homography: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A kernel of the output's grid, turned and scaled as the middle of a sub-image is."""
+    moved = transform(homography, np.array(shape[::-1]) / 2 + np.array([[0, 0], [1, 0], [0, 1]]))
+    linear, origin = (moved[1:] - moved[0]).T, np.array(kernel.shape[::-1]) // 2
+    matrix = np.c_[linear, origin - linear @ origin]
+    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(kernel, matrix, kernel.shape[::-1], flags=flags)
+
+
+def _advise(found: list[Registration], findings: Findings) -> None:
+    if (error := max(each.error_px for each in found)) > _GOOD_ERROR_PX:
+        findings.advice.append(
+            f"Registration is uncertain by {error:.2f} pixels. Capture a chart that fills the "
+            "view, with more light."
+        )
+    if (residual := max(each.residual_px for each in found)) > _GOOD_RESIDUAL_PX:
+        findings.advice.append(
+            f"Registered views still disagree by {residual:.2f} pixels. Capture a chart that is "
+            "flat; if it was, the lenses distort more than a homography can follow."
+        )

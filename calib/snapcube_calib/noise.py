@@ -1,0 +1,90 @@
+"""Read and shot noise, from how dark and flat frames vary."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from snapcube.calibration import Calibration, NoiseModel
+from snapcube.calibration_fields import TYPICAL_LEVEL
+from snapcube.frontend.averaging import average_frames
+from snapcube_calib.findings import Transfer
+
+_SAMPLE_PIXELS, _MOST_PAIRS, _BINS = 40_000, 16, 12
+_ROUNDING_VARIANCE = 1 / 12
+
+
+class Stack:
+    """The mean of some frames, and how they vary. Memory does not grow with their number."""
+
+    def __init__(self, frames: Iterable[np.ndarray]) -> None:
+        self.count = 0
+        self._samples: list[np.ndarray] = []
+        self.mean = average_frames(self._watch(frames))
+
+    def _watch(self, frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        for frame in frames:
+            if not self.count:
+                self._stride = max(2, math.isqrt(frame.size // _SAMPLE_PIXELS))
+                self.lowest, self.highest = frame.copy(), frame.copy()
+            self.lowest, self.highest = (
+                np.minimum(self.lowest, frame),
+                np.maximum(self.highest, frame),
+            )
+            if self.count <= _MOST_PAIRS:
+                self._samples.append(self.sample(frame).astype(float))
+            self.count += 1
+            yield frame
+
+    def sample(self, image: np.ndarray, across: int = 0) -> np.ndarray:
+        stop = image.shape[1] - 1 + across
+        return image[:: self._stride, across : stop : self._stride].ravel()
+
+    @property
+    def varies(self) -> bool:
+        """False for a single frame, or copies of one."""
+        return any((sample != self._samples[0]).any() for sample in self._samples[1:])
+
+    def pairs(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Samples that differ only by noise. With one frame, neighbouring pixels have to do."""
+        if not self.varies:
+            return [(self._samples[0], self.sample(self.mean, 1))]
+        return list(zip(self._samples, self._samples[1:], strict=False))
+
+
+def _variance(differences: np.ndarray) -> float:
+    """Of one frame, without the outliers that cosmic rays and blinking pixels make."""
+    squares = np.square(differences - differences.mean())
+    return float(squares[squares <= 25 * max(np.quantile(squares, 0.68), 1)].mean() / 2)
+
+
+def read_noise(dark: Stack) -> float:
+    variance = np.mean([_variance(first - second) for first, second in dark.pairs()])
+    return math.sqrt(max(variance, _ROUNDING_VARIANCE))
+
+
+def fit_noise(
+    flat: Stack, dark: np.ndarray, usable: np.ndarray, read: float
+) -> tuple[NoiseModel, Transfer]:
+    chosen, black = flat.sample(usable) & flat.sample(usable, 1), flat.sample(dark)
+    signal, differences = (flat.sample(flat.mean) - black)[chosen], []
+    for pair in flat.pairs():
+        first, second = ((frame - black)[chosen] for frame in pair)
+        level = (first.sum() + second.sum()) / 2  # a lamp that flickers is not sensor noise
+        differences.append(first * (level / first.sum()) - second * (level / second.sum()))
+    groups = np.array_split(np.argsort(signal), min(_BINS, len(signal)))
+    stacked = np.array(differences)
+    levels = np.array([signal[group].mean() for group in groups])
+    variances = np.array([_variance(stacked[:, group]) for group in groups])
+    shot = max(0.0, float(np.median((variances - read**2) / levels)))
+    return NoiseModel(read, shot), Transfer(levels, variances)
+
+
+def solver_noise(calibration: Calibration) -> np.ndarray:
+    """(C,) the noise that solvers should expect in each view, on the optics' scale."""
+    counts = TYPICAL_LEVEL * calibration.optics.white_levels / calibration.scale
+    usable, noise = calibration.usable, calibration.noise
+    flats = np.array(
+        [np.median(calibration.flat[w][usable[w]]) for w in calibration.layout.windows]
+    )
+    return np.sqrt(noise.read**2 + noise.shot * counts * flats) / flats * calibration.scale

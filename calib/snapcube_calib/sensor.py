@@ -1,0 +1,224 @@
+"""Dark, flat and bad-pixel maps, the layout and the noise model."""
+
+from dataclasses import astuple, replace
+
+import cv2
+import numpy as np
+
+from snapcube.calibration import Calibration, Layout, NoiseModel
+from snapcube.calibration_fields import Shape
+from snapcube.errors import SnapcubeError
+from snapcube.frontend.repair import plan_repairs
+from snapcube.optics import Optics
+from snapcube_calib.captures import Captures, Shot, settings_of
+from snapcube_calib.findings import Findings
+from snapcube_calib.layout import find_layout, lit_pixels
+from snapcube_calib.naming import about
+from snapcube_calib.noise import Stack, fit_noise, read_noise
+
+ENOUGH_FRAMES = 8
+_LINEAR_SHARE = 0.98  # of saturation; sensors bend just below it
+_DEAD_OR_BRIGHT = 0.3  # how far a pixel's sensitivity may be from its neighbours'
+_MOST_BAD = 0.01
+
+
+def clipping_level(calibration: Calibration) -> float:
+    return _LINEAR_SHARE * calibration.saturation
+
+
+def repaired(image: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """A float32 copy, with the other pixels filled in as the frontend fills them."""
+    repairs, image = plan_repairs(usable), image.astype(np.float32, order="C")
+    image.put(repairs.targets, (image.take(repairs.sources) * repairs.weights).sum(1))
+    return image
+
+
+def measure_sensor(captures: Captures, base: Calibration | None, findings: Findings) -> Calibration:
+    """`base` with whatever dark and flat frames there are. A new one has stand-in optics."""
+    calibration, description = base, captures.description
+    if calibration and description.saturation:
+        calibration = replace(calibration, saturation=description.saturation)
+    if shots := captures.shots("dark"):
+        dark = Stack(captures.all_frames(shots))
+        calibration = calibration or _blank(captures, dark.mean.shape)
+        with about(shots[0].path.parent):
+            calibration = _with_dark(calibration, dark, findings)
+        calibration = _at_settings(calibration, *settings_of(shots[0], description))
+        _count_frames("dark", dark, findings)
+    assert calibration is not None
+    if shots := captures.shots("flat"):
+        flat = Stack(captures.all_frames(shots))
+        _check_gain(shots[0], captures, calibration)
+        with about(shots[0].path.parent):
+            calibration = _with_flat(calibration, flat, captures, base is None, findings)
+        _count_frames("flat", flat, findings)
+    if (share := calibration.bad_pixels.mean()) > _MOST_BAD and findings.measured:
+        findings.advice.append(
+            f"{share:.1%} of the pixels are bad. Clean the sensor, shorten the exposure, and "
+            "capture the dark and flat frames again."
+        )
+    return calibration
+
+
+def _blank(captures: Captures, shape: Shape) -> Calibration:
+    description = captures.description
+    assert description.layout and description.bit_depth
+    views = description.layout[0] * description.layout[1]
+    ones = np.ones((views, 1))
+    with about(captures.description_path):
+        layout = Layout.even(description.layout, shape)
+        if description.boxes:
+            layout = Layout(description.layout, np.array([astuple(b) for b in description.boxes]))
+        return Calibration(
+            optics=Optics(np.array([550]), ones, ones[..., None, None], np.zeros(1)),
+            sensor_shape=shape,
+            bit_depth=description.bit_depth,
+            saturation=description.saturation or 2**description.bit_depth - 1,
+            layout=layout,
+            scale=1.0,
+        )
+
+
+def brightening(
+    calibration: Calibration, exposure_ms: float | None, gain_db: float | None
+) -> float:
+    """How much brighter these settings make a frame than the calibration's, where both are known."""
+    ratio = 1.0 if gain_db is None else 10 ** ((gain_db - calibration.gain_db) / 20)
+    if exposure_ms and calibration.exposure_us:
+        ratio *= 1000 * exposure_ms / calibration.exposure_us
+    return ratio
+
+
+def _at_settings(
+    calibration: Calibration, exposure_ms: float | None, gain_db: float | None
+) -> Calibration:
+    """The dark frames' settings become the calibration's, and its references follow."""
+    white, noise = calibration.white_reference, calibration.noise
+    return replace(
+        calibration,
+        exposure_us=1000 * exposure_ms if exposure_ms else calibration.exposure_us,
+        gain_db=calibration.gain_db if gain_db is None else gain_db,
+        white_reference=None
+        if white is None
+        else white * brightening(calibration, exposure_ms, gain_db),
+        noise=replace(noise, shot=noise.shot * brightening(calibration, None, gain_db)),
+    )
+
+
+def _check_gain(shot: Shot, captures: Captures, calibration: Calibration) -> None:
+    gain_db = settings_of(shot, captures.description)[1]
+    if gain_db is not None and abs(gain_db - calibration.gain_db) > 0.2:
+        raise SnapcubeError(
+            f"{shot.path} has a gain of {gain_db:g} dB, but the dark frames have "
+            f"{calibration.gain_db:g} dB; capture both at one gain"
+        )
+
+
+def _count_frames(step: str, stack: Stack, findings: Findings) -> None:
+    findings.measured.append(step)
+    if not stack.varies or stack.count < ENOUGH_FRAMES:
+        harm = "adds noise to every cube" if stack.varies else "gives only a rough noise model"
+        findings.advice.append(
+            f"Capture 16 {step} frames: having {stack.count if stack.varies else 1} {harm}."
+        )
+
+
+def _spread(values: np.ndarray) -> float:
+    """A standard deviation that outliers do not move."""
+    return float(np.diff(np.quantile(values, (0.16, 0.84)))[0] / 2)
+
+
+def _with_dark(calibration: Calibration, dark: Stack, findings: Findings) -> Calibration:
+    smooth, read = cv2.medianBlur(dark.mean, 5), read_noise(dark)
+    low, high = np.quantile(smooth[::4, ::4], (0.02, 0.98))
+    if high > 0.25 * calibration.saturation or high - low > 0.03 * calibration.saturation:
+        raise SnapcubeError(f"the frames reach {high:.0f} counts, so light got in; cap the lens")
+    if (dark.lowest[::4, ::4] == 0).mean() > 0.2:
+        findings.advice.append(
+            "Dark frames are clipped at zero, which biases dim light and PSF tails. Raise the "
+            "camera's black level, and capture everything again."
+        )
+    excess = dark.mean - smooth
+    limit = max(10 * _spread(excess[::3, ::3]), 0.005 * calibration.saturation)
+    blinking = dark.highest - dark.lowest > max(20 * read, limit)
+    return replace(
+        calibration,
+        dark=dark.mean,
+        bad_pixels=calibration.bad_pixels | (np.abs(excess) > limit) | blinking,
+        noise=NoiseModel(read, calibration.noise.shot),
+    )
+
+
+def _with_flat(
+    calibration: Calibration, flat: Stack, captures: Captures, is_new: bool, findings: Findings
+) -> Calibration:
+    signal, layout = flat.mean - calibration.dark, calibration.layout
+    smooth = cv2.medianBlur(signal, 3)
+    dimmest = max(0.02 * calibration.saturation, 5 * calibration.noise.read)
+    if np.quantile(smooth[::4, ::4], 0.98) < dimmest:
+        raise SnapcubeError(
+            "the frames are nearly black; uncap the lens, and light a white surface"
+        )
+    if is_new and not captures.description.boxes:
+        layout, lit = find_layout(smooth, layout.grid)
+    else:
+        lit = lit_pixels(smooth, layout)
+    # Along a seam, the median may belong to the neighbour.
+    for window in layout.windows:
+        smooth[window] = cv2.medianBlur(np.ascontiguousarray(signal[window]), 5)
+    odd = lit & (np.abs(signal - smooth) > _DEAD_OR_BRIGHT * np.abs(smooth) + dimmest / 4)
+    bad = calibration.bad_pixels | odd
+    clipped = (flat.highest >= clipping_level(calibration)) & lit & ~bad
+    if clipped.sum() > 0.001 * lit.sum():
+        raise SnapcubeError(
+            f"{clipped.sum() / lit.sum():.1%} of the field is saturated; dim the light, or shorten "
+            "the exposure"
+        )
+    bad |= clipped
+    usable, shading, levels = lit & ~bad, np.zeros_like(signal), []
+    for view, window in enumerate(layout.windows):
+        good = usable[window]
+        if not good.any() or (level := float(np.median(signal[window][good]))) < dimmest:
+            raise SnapcubeError(
+                f"sub-image {view} is nearly black; use a light with more of its colour, or "
+                "check layout"
+            )
+        _check_even(smooth[window], good, view)
+        # The light is never white, so a view's level stays in its response, not in its flat.
+        levels.append(level / float(np.median(calibration.flat[window][good])))
+    noise, findings.transfer = fit_noise(flat, calibration.dark, usable, calibration.noise.read)
+    for window, level in zip(layout.windows, levels, strict=True):
+        light = _denoised(signal[window], smooth[window], usable[window], noise, flat.count)
+        shading[window] = (light / level).clip(0) * lit[window]
+    findings.flat_levels = np.array(levels)
+    if min(levels) < 0.08 * calibration.saturation:
+        findings.advice.append(
+            f"The flat field of view {np.argmin(levels)} reads only {min(levels):.0f} counts. "
+            "Capture it again with more light in that view's colour, or with more frames."
+        )
+    gains = np.mean(levels) / findings.flat_levels if is_new else calibration.white_balance
+    return replace(
+        calibration, layout=layout, flat=shading, bad_pixels=bad, noise=noise, white_balance=gains
+    )
+
+
+def _check_even(smooth: np.ndarray, good: np.ndarray, view: int) -> None:
+    """Texture in a flat field would be printed, in negative, on every cube."""
+    side = max(3, min(smooth.shape) // 8) | 1
+    weights = good.astype(np.float32)
+    around = cv2.blur(smooth * weights, (side, side))[good] / cv2.blur(weights, (side, side))[good]
+    if np.quantile(np.abs(smooth[good][::7] / around[::7] - 1), 0.85) > 0.1:
+        raise SnapcubeError(
+            f"sub-image {view} shows a pattern or seams; fill the view with a plain white surface, "
+            "and check layout"
+        )
+
+
+def _denoised(
+    signal: np.ndarray, smooth: np.ndarray, good: np.ndarray, noise: NoiseModel, frames: int
+) -> np.ndarray:
+    """Keep as much of each pixel's difference from its neighbours as is not noise."""
+    detail = signal - smooth
+    variance = (noise.read**2 + noise.shot * float(np.median(signal[good]))) / frames
+    share = max(0.0, 1 - variance / max(_spread(detail[good]) ** 2, 1e-12))
+    return np.where(np.abs(detail) > 5 * variance**0.5, signal, smooth + np.float32(share) * detail)

@@ -1,0 +1,50 @@
+"""White balance and the white reference, from a white target under the user's light."""
+
+from dataclasses import replace
+
+import cv2
+
+from snapcube.calibration import Calibration
+from snapcube.errors import SnapcubeError
+from snapcube.frontend import Frontend, Region, white_balance_from_patch
+from snapcube.frontend.averaging import average_frames
+from snapcube.pipeline import Pipeline
+from snapcube_calib.captures import Captures, Shot, settings_of
+from snapcube_calib.naming import about
+from snapcube_calib.sensor import brightening
+
+_MOST_UNEVEN = 0.15
+_FAINTEST = 1e-6  # of the reference's peak
+
+
+class WhiteTarget:
+    def __init__(self, captures: Captures, shots: list[Shot], calibration: Calibration) -> None:
+        self._path = shots[0].path if len(shots) == 1 else shots[0].path.parent
+        self._frame = average_frames(captures.all_frames(shots))
+        description, (height, width) = captures.description, calibration.view_shape
+        middle = Region(3 * width // 8, 3 * height // 8, width // 4, height // 4)
+        self._patch = description.white_patch or middle
+        settings = settings_of(shots[0], description)
+        self._reading = description.white_level * brightening(calibration, *settings)
+
+    def balance(self, calibration: Calibration) -> Calibration:
+        with about(self._path):
+            measurement = Frontend(calibration).process(self._frame)
+            gains = white_balance_from_patch(measurement, self._patch)
+            for view in self._patch.cut(measurement.views):
+                if cv2.blur(view, (5, 5)).std() > _MOST_UNEVEN * view.mean():
+                    raise SnapcubeError(
+                        f"the region {self._patch} is not evenly white; move the target over it, "
+                        "or give its place as white_patch"
+                    )
+        return replace(calibration, white_balance=gains)
+
+    def refer(self, calibration: Calibration, pipeline: Pipeline) -> Calibration:
+        """The reference is what a perfect white reads at the calibration's exposure and gain."""
+        patch = self._patch
+        rows, columns = (
+            slice(patch.y, patch.y + patch.height),
+            slice(patch.x, patch.x + patch.width),
+        )
+        white = pipeline.process(self._frame).spectrum((rows, columns)) / self._reading
+        return replace(calibration, white_reference=white.clip(_FAINTEST * white.max()))
