@@ -63,6 +63,14 @@ def train(plan: Plan, report: Report = lambda *_: None) -> Model:
     return model
 
 
+def bundled_start(optics: Optics, architecture: str | None, options: Mapping) -> Path | None:
+    """The bundled model, if it fits the camera and is the network that was asked for."""
+    model = Model.bundled(optics.kind)
+    if model is None or model.manifest.architecture is None or model.misfit(optics) or options:
+        return None
+    return model.folder if architecture in (None, model.manifest.architecture.name) else None
+
+
 def _device(name: str) -> torch.device:
     if name not in ("auto", "cpu", "cuda"):
         raise SnapcubeError(f"device must be auto, cpu or cuda, not {name!r}")

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -22,3 +22,10 @@ Guidance = Annotated[str | None, Option(help="For guided: fourier (default), gra
 Steps = Annotated[int | None, Option(help="For guided: denoising steps.")]
 Samples = Annotated[int | None, Option(help="For guided: samples to average.")]
 Stride = Annotated[int | None, Option(help="For guided: pixels between patches.")]
+
+
+def sampling(
+    guidance: str | None, steps: int | None, samples: int | None, stride: int | None
+) -> dict[str, Any]:
+    """Those four, as keywords for a pipeline."""
+    return {"guidance": guidance, "steps": steps, "samples": samples, "stride": stride}

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,17 @@ import numpy as np
 from snapcube.backends import like, to_host
 from snapcube.devices import Device
 from snapcube.errors import SnapcubeError
+from snapcube.evaluation import generated_scenes, trials
 from snapcube.measurement import Measurement
 from snapcube.metrics import psnr
 from snapcube.models import Model
-from snapcube.optics import LensOperator, Optics
+from snapcube.optics import Optics
 from snapcube.prior import Prior
 from snapcube.sampling import Sampling
 from snapcube.solvers.base import Solver
 from snapcube.solvers.linear import LinearSolver
 from snapcube.solvers.network import network_solver
 from snapcube.solvers.tv import TvSolver
-from snapcube.synthetic.scenes import generate_scene
 from snapcube.validation import validated
 
 logger = logging.getLogger(__name__)
@@ -114,14 +115,9 @@ def _loses_trial(learned: Choice, plain: Choice, optics: Optics, device: Device)
 
 
 def _trial(solver: Solver, optics: Optics, device: Device) -> float:
-    rng, nm, scores = np.random.default_rng(0), optics.wavelengths_nm, []
-    camera = LensOperator(optics, np.eye(len(nm)), (_TRIAL_SIDE, _TRIAL_SIDE))
-    for _ in range(_TRIAL_SCENES):
-        side = _TRIAL_SIDE + 2 * optics.reach
-        scene = generate_scene((side, side), nm, rng)
-        views = camera.forward(scene)
-        views += optics.noise_sigma[:, None, None] * rng.standard_normal(views.shape, np.float32)
+    def reconstruct(views: np.ndarray) -> np.ndarray:
         solution = solver.solve(Measurement(like(views, device.on)))
-        estimate = np.tensordot(solver.basis, to_host(solution.coefficients), 1).clip(0)
-        scores.append(psnr(estimate, camera.crop(scene)))
-    return float(np.mean(scores))
+        return np.tensordot(solver.basis, to_host(solution.coefficients), 1).clip(0)
+
+    scenes = generated_scenes(optics, _TRIAL_SCENES, _TRIAL_SIDE)
+    return fmean(psnr(*pair) for pair in trials(reconstruct, optics, scenes))

@@ -1,0 +1,38 @@
+"""Scoring a reconstruction method on scenes whose truth is known."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+
+from snapcube.errors import SnapcubeError
+from snapcube.optics import Optics, render
+from snapcube.synthetic.scenes import generate_scene
+
+Scenes = Mapping[str, np.ndarray]  # (B, H, W), on the camera's wavelengths
+_SMALLEST_FRAME = 16  # SSIM's window needs 11
+_STREAM = 7  # training draws from other streams, so it never meets these scenes
+
+
+def generated_scenes(optics: Optics, count: int = 8, side: int = 256) -> dict[str, np.ndarray]:
+    """Always the same ones. Each fills a frame `side` pixels wide."""
+    rng = np.random.default_rng(np.random.SeedSequence(0, spawn_key=[_STREAM]))
+    shape, nm = (side + 2 * optics.reach,) * 2, optics.wavelengths_nm
+    return {f"generated {n + 1}": generate_scene(shape, nm, rng) for n in range(count)}
+
+
+def trials(
+    reconstruct: Callable[[np.ndarray], np.ndarray], optics: Optics, scenes: Scenes, seed: int = 0
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each scene, the bands that `reconstruct` makes of its noisy views, and the true ones."""
+    reach = optics.reach
+    for name, scene in scenes.items():
+        if min(scene.shape[1:]) < 2 * reach + _SMALLEST_FRAME:
+            raise SnapcubeError(
+                f"the scene {name} is too small for PSFs this wide; it needs "
+                f"{2 * reach + _SMALLEST_FRAME} pixels each way"
+            )
+    for scene in scenes.values():
+        views = render(optics, scene)
+        noise = np.random.default_rng(seed).standard_normal(views.shape, np.float32)
+        truth = scene[:, reach : reach + views.shape[1], reach : reach + views.shape[2]]
+        yield reconstruct(views + optics.noise_sigma[:, None, None] * noise), truth
