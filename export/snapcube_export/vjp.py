@@ -4,14 +4,16 @@ PyTorch's backward pass is traced with symbolic sizes. The backward operators th
 rewritten as forward ones, on the same weights.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch._decomp import get_decompositions
+from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, StatelessSymbolicContext
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
@@ -31,36 +33,34 @@ def vjp_graph(forward: Graph) -> Graph:
             return inputs | {"cotangent": torch.randn(forward.module(*inputs.values()).shape)}
 
     inputs, others = with_cotangent(forward.inputs), with_cotangent(forward.other_inputs)
-    module = _Product(forward.module, list(inputs.values())).eval()
+    module = _trace_product(forward, inputs.values()).eval()
     return replace(forward, module=module, inputs=inputs, outputs=["gradient"], other_inputs=others)
 
 
-class _Product(nn.Module):
-    def __init__(self, network: nn.Module, examples: Sequence[Tensor]) -> None:
-        super().__init__()
-        self.network, names = network, list(self._state(network))
+def _trace_product(forward: Graph, examples: Iterable[Tensor]) -> nn.Module:
+    def product(first: Tensor, *others: Tensor) -> Tensor:
+        first = first.detach().requires_grad_()
+        with torch.enable_grad(), _WholeEnlargements():
+            output = forward.module(first, *others[:-1])
+        return torch.autograd.grad(output, first, others[-1])[0]
 
-        def product(state: list[Tensor], first: Tensor, *others: Tensor) -> Tensor:
-            first, state = first.detach().requires_grad_(), [part.detach() for part in state]
-            weights = dict(zip(names, state, strict=True))
-            with torch.enable_grad(), _WholeEnlargements():
-                output = torch.func.functional_call(network, weights, (first, *others[:-1]))
-            return torch.autograd.grad(output, first, others[-1])[0]
+    # Sizes that are not free stay numbers, which makes tracing several times faster.
+    fakes = FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True, static_shapes=True)
 
-        trace = make_fx(product, _DECOMPOSITIONS, tracing_mode="symbolic")
-        self.traced = trace(list(self._state(network).values()), *examples)
-        for node in self.traced.graph.nodes:
-            if node.target is torch.ops.snapcube.enlarge.default:
-                node.target = _interpolate
-        self.traced.graph.eliminate_dead_code()
-        self.traced.recompile()
+    def stand_in(example: Tensor) -> Tensor:
+        free = (axis in forward.free_axes for axis in range(example.ndim))
+        sizes = [DimDynamic.DYNAMIC if is_free else DimDynamic.STATIC for is_free in free]
+        context: Any = StatelessSymbolicContext(sizes)
+        return fakes.from_tensor(example, static_shapes=False, symbolic_context=context)
 
-    @staticmethod
-    def _state(network: nn.Module) -> dict[str, Tensor]:
-        return dict(network.named_parameters()) | dict(network.named_buffers())
-
-    def forward(self, *inputs: Tensor) -> Tensor:
-        return self.traced(list(self._state(self.network).values()), *inputs)
+    trace = make_fx(product, _DECOMPOSITIONS, "symbolic", _allow_non_fake_inputs=True)
+    traced = trace(*map(stand_in, examples))
+    for node in traced.graph.nodes:
+        if node.target is torch.ops.snapcube.enlarge.default:
+            node.target = _interpolate
+    traced.graph.eliminate_dead_code()
+    traced.recompile()
+    return traced
 
 
 def _interpolate(images: Tensor, factor: int, mode: str) -> Tensor:
@@ -143,12 +143,24 @@ def _pooling_backward(slope: Tensor, images: Tensor, size: list[int], *settings:
     return _enlarge(slope, size[0], "nearest") / size[0] ** 2
 
 
+def _group_norm_backward(
+    slope: Tensor, images: Tensor, mean: Tensor, inverse: Tensor, gains: Tensor | None, *_: Any
+) -> tuple[Tensor, None, None]:
+    """PyTorch's own decomposition has three times as many operators."""
+    if gains is not None:
+        slope = slope * gains.view(-1, *[1] * (slope.ndim - 2))
+    grouped, inverse = (*mean.shape, -1), inverse[..., None]
+    slope, normal = slope.reshape(grouped), (images.reshape(grouped) - mean[..., None]) * inverse
+    along = (slope * normal).mean(2, keepdim=True)
+    slope = (slope - slope.mean(2, keepdim=True) - normal * along) * inverse
+    return slope.reshape(images.shape), None, None
+
+
 _DECOMPOSITIONS = get_decompositions(
     [
         aten._softmax_backward_data,
         aten.gelu_backward,
         aten.leaky_relu_backward,
-        aten.native_group_norm_backward,
         aten.select_backward,
         aten.sigmoid_backward,
         aten.silu_backward,
@@ -160,4 +172,5 @@ _DECOMPOSITIONS = get_decompositions(
 ) | {
     aten.convolution_backward.default: _convolution_backward,
     aten.avg_pool2d_backward.default: _pooling_backward,
+    aten.native_group_norm_backward.default: _group_norm_backward,
 }

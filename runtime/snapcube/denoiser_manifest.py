@@ -44,6 +44,7 @@ class DenoiserSection(Section):
     predicts: Literal["noise", "clean", "velocity"] = "noise"
     schedule: Schedule = Schedule()
     samples: int = Field(4, ge=1, le=1000)
+    batch: int = Field(8, ge=1, le=1024)
     steps: int = Field(8, ge=1, le=1000)  # of fourier guidance
     noise_scale: PositiveFloat = 1.0  # how far the closed-form step distrusts the measurement
     step_length: PositiveFloat = 10.0  # of gradient guidance, on a 256×256 frame

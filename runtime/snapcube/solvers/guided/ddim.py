@@ -26,7 +26,7 @@ def moments(schedule: Schedule, steps: int) -> list[Moment]:
 
 
 def advance(clean: Array, noise: Array, fresh: Array, now: Moment, then: Moment) -> Array:
-    """The noisy variable at `then`, with as much `fresh` noise as the reverse process has: eta 1."""
+    """The noisy variable at `then`, with as much `fresh` noise as the reverse process: eta 1."""
     renewed = then.spread / now.spread * math.sqrt(1 - (now.signal / then.signal) ** 2)
     kept = math.sqrt(max(then.spread**2 - renewed**2, 0))
     return then.signal * clean + kept * noise + renewed * fresh

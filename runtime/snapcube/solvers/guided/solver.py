@@ -30,7 +30,6 @@ from snapcube.solvers.guided.patches import PatchDenoiser
 from snapcube.solvers.tiling import Tile, pad_to, round_up, tiles
 
 PAPER_STEPS, PAPER_LOOPS = 50, 10
-_BATCH = 8
 
 
 def open_denoiser(optics: Optics, model: Model, device: Device, sampling: Sampling) -> Denoiser:
@@ -67,7 +66,7 @@ class GuidedSolver(Solver):
             raise SnapcubeError("only gradient guidance has loops; choose it, or leave them out")
         self.denoiser = denoiser = open_denoiser(optics, model, device, sampling)
         self.basis, self._spec, self._guidance, self._seed = denoiser.basis, spec, guidance, seed
-        self._graphs = Graphs(spec, model.folder, device.open_engine, sampling.batch or _BATCH)
+        self._graphs = Graphs(spec, model.folder, device.open_engine, sampling.batch or spec.batch)
         self._samples = sampling.samples or spec.samples
         self._loops = sampling.loops or PAPER_LOOPS if guidance == "gradient" else 1
         if guidance == "fourier":  # a pass at timestep 0 changes next to nothing
