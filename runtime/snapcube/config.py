@@ -172,6 +172,7 @@ class Config(Section):
     model: Location | None = None
     device: Annotated[Literal["auto", "cpu", "cuda"], Word] = "auto"
     seed: int = Field(default=0, ge=0)
+    refine_model: Location | None = None
     sampling: Sampling = Sampling()
     reflectance: bool = False
     white_patch: Rectangle | None = None

@@ -97,16 +97,20 @@ def viky_producer():
     return Path(find_spec("genicam").origin).with_name("viky.cti")
 
 
-@pytest.fixture(scope="session")
-def fake_producer_library(tmp_path_factory):
-    if not shutil.which("gcc"):
-        pytest.skip("the test camera's GenTL producer needs gcc")
-    library, viky = tmp_path_factory.mktemp("gentl") / "fake.cti", viky_producer()
+def build_producer(library):
+    viky = viky_producer()
     source = Path(__file__).with_name("producer.c")
     build = ["gcc", "-O1", "-Wall", "-shared", "-fPIC", "-o", library, source]
     link = ["-Wl,--no-as-needed", viky, f"-Wl,-rpath,{viky.parent}", "-ldl"]
     subprocess.run(build + link, check=True)
     return library
+
+
+@pytest.fixture(scope="session")
+def fake_producer_library(tmp_path_factory):
+    if not shutil.which("gcc"):
+        pytest.skip("the test camera's GenTL producer needs gcc")
+    return build_producer(tmp_path_factory.mktemp("gentl") / "fake.cti")
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ def demo(
     ] = None,
     seconds: Annotated[float, Option(min=0, max=86400, help="How long to measure.")] = 5,
     output: Annotated[
-        Path, Option("--output", "-o", help="A new folder. If it exists, a number is added.")
+        Path, Option("--output", "-o", help="A folder. If a demo is in it, a number is added.")
     ] = Path("snapcube-demo"),
     serve: Annotated[bool, Option("--serve", help="Keep the viewer running until Ctrl-C.")] = False,
     port: Annotated[

@@ -82,7 +82,9 @@ def _histogram(counts: np.ndarray, full_scale: int) -> list[float]:
     return (bins / sample.size).round(6).tolist()
 
 
-def _paint(counts: np.ndarray, clipped: np.ndarray | None, full_scale: int, factor: int) -> np.ndarray:
+def _paint(
+    counts: np.ndarray, clipped: np.ndarray | None, full_scale: int, factor: int
+) -> np.ndarray:
     size = [max(1, side // factor) for side in counts.shape[::-1]]
     linear = cv2.resize(counts.astype(np.float32), size, interpolation=cv2.INTER_AREA)
     grey = np.rint(255 * encode_srgb((linear / full_scale).clip(0, 1))).astype(np.uint8)

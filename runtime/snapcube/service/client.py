@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from concurrent.futures import Future
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from urllib.parse import parse_qsl
 
 import aiohttp
 from yarl import URL
@@ -42,7 +41,7 @@ def connect(
     query = {"binning": binning, "dtype": dtype, "bands": bands, "region": region, "ack": 1}
     stream = given.with_path(given.path.rstrip("/").removesuffix("/stream") + "/stream")
     stream = stream.with_query({k: _text(v) for k, v in query.items() if v is not None})
-    token = token or dict(parse_qsl(given.raw_fragment)).get("token")
+    token = token or given.fragment.partition("token=")[2]
     return Connection(_Link(stream.update_query(given.query), token), timeout_s)
 
 
@@ -137,24 +136,25 @@ class _Link:
         return SnapcubeError(f"cannot reach {self._name} ({cause}); is snapcube running there?")
 
     async def _receive(self) -> None:
-        timeout = aiohttp.ClientTimeout(total=None, connect=_CONNECT_S, sock_read=_CONNECT_S)
-        async with (
-            aiohttp.ClientSession(headers=self._headers, timeout=timeout) as session,
-            session.ws_connect(
+        async with aiohttp.ClientSession(headers=self._headers) as session:
+            opening = session.ws_connect(
                 self._url, max_msg_size=_MAX_MESSAGE_BYTES, heartbeat=_HEARTBEAT_S
-            ) as socket,
-        ):
-            self.opened.set_result(None)
-            asking = asyncio.create_task(self._ask(socket))
-            try:
-                while (message := await socket.receive()).type == aiohttp.WSMsgType.BINARY:
-                    self.inbox.put(bytes(message.data))
-            finally:
-                asking.cancel()
-            if message.type == aiohttp.WSMsgType.TEXT:
-                raise SnapcubeError(message.data)
-            if message.type != aiohttp.WSMsgType.CLOSE or message.data != aiohttp.WSCloseCode.OK:
-                raise SnapcubeError(f"lost the connection to {self._name}; connect again")
+            )
+            async with await asyncio.wait_for(opening, _CONNECT_S) as socket:
+                self.opened.set_result(None)
+                await self._relay(socket)
+
+    async def _relay(self, socket: aiohttp.ClientWebSocketResponse) -> None:
+        asking = asyncio.create_task(self._ask(socket))
+        try:
+            while (message := await socket.receive()).type == aiohttp.WSMsgType.BINARY:
+                self.inbox.put(bytes(message.data))
+        finally:
+            asking.cancel()
+        if message.type == aiohttp.WSMsgType.TEXT:
+            raise SnapcubeError(message.data)
+        if message.type != aiohttp.WSMsgType.CLOSE or message.data != aiohttp.WSCloseCode.OK:
+            raise SnapcubeError(f"lost the connection to {self._name}; connect again")
 
     async def _ask(self, socket: aiohttp.ClientWebSocketResponse) -> None:
         with suppress(ConnectionError):

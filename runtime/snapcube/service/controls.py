@@ -75,9 +75,11 @@ class Controls:
     def clear_references(self) -> None:
         """Go back to the calibration and the quantity that the config names."""
         with self._change():
-            if self.loop.kept_references:
-                self.loop.kept_references.unlink(missing_ok=True)
-            self._use(self.loop.config, *open_reconstructor(self.loop.config, self.loop.progress))
+            config = self.loop.config
+            reconstructor, kept = open_reconstructor(config, self.loop.progress, use_kept=False)
+            if kept:
+                kept.unlink(missing_ok=True)
+            self._use(config, reconstructor, kept)
 
     def snapshot(self, refined: bool = False) -> Path:
         loop = self.loop

@@ -3,6 +3,8 @@
 import signal
 import socket
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from snapcube.service.running import Service, caught
 from snapcube.service.storage import free_name
 from snapcube.validation import validated
 
+_CUBE, _PICTURE = "cube.hdr", "spectra.png"
 _POLL_S = 0.05
 _MIN_FREE_MB = 100
 
@@ -28,14 +31,13 @@ def run_demo(
     serve: bool,
     port: int | None,
 ) -> None:
-    folder = free_name(output.resolve() if output.name in ("", "..") else output)
     settings = settings | {
         "source": {"simulated": {"size": size}},
-        "output": {"folder": folder, "min_free_mb": _MIN_FREE_MB},
         "server": {"port": _usual_port_if_free() if port is None else port},
     }
     with (
-        Service(validated(Config, settings, "demo")) as service,
+        _new_folder(output) as folder,
+        Service(validated(Config, settings | _writing_to(folder), "demo")) as service,
         caught(signal.SIGINT, signal.SIGTERM) as stops,
     ):
         loop, live = service.loop, service.loop.reconstructor
@@ -56,6 +58,25 @@ def run_demo(
             _wait(loop, stops, float("inf"))
         else:
             print("To explore it live in a browser, run: snapcube demo --serve")
+
+
+@contextmanager
+def _new_folder(wanted: Path) -> Iterator[Path]:
+    """`wanted`, if it holds no demo yet. A folder made here is removed if it stays empty."""
+    if wanted.is_dir() and not any((wanted / name).exists() for name in (_CUBE, _PICTURE)):
+        yield wanted
+        return
+    folder = free_name(wanted / "snapcube-demo" if wanted.name in ("", "..") else wanted)
+    folder.mkdir(parents=True)
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):
+            folder.rmdir()
+
+
+def _writing_to(folder: Path) -> dict[str, Any]:
+    return {"output": {"folder": folder, "min_free_mb": _MIN_FREE_MB}}
 
 
 def _usual_port_if_free() -> int:
@@ -101,6 +122,6 @@ def _report(result: Result, rate: float, folder: Path) -> None:
         "spectral angle, against the simulated scene",
         flush=True,
     )
-    cube.save(folder / "cube.hdr")
-    save_figure(cube, folder / "spectra.png", truth)
-    print(f"Cube:     {folder / 'cube.hdr'}\nPicture:  {folder / 'spectra.png'}", flush=True)
+    cube.save(folder / _CUBE)
+    save_figure(cube, folder / _PICTURE, truth)
+    print(f"Cube:     {folder / _CUBE}\nPicture:  {folder / _PICTURE}", flush=True)

@@ -9,6 +9,7 @@ from snapcube.cameras import Camera, open_camera
 from snapcube.config import Config
 from snapcube.errors import SnapcubeError
 from snapcube.formats.recordings import recorded_calibration
+from snapcube.models import Model
 from snapcube.service.reconstructor import Reconstructor
 from snapcube.service.references import kept_references
 from snapcube.solvers.base import Progress
@@ -53,19 +54,21 @@ def open_source(config: Config) -> Source:
 
 
 def open_reconstructor(
-    config: Config, progress: Progress
+    config: Config, progress: Progress, use_kept: bool = True
 ) -> tuple[Reconstructor | None, Path | None]:
     """It is ready for frames. Also returns where its references are kept."""
     if (camera := configured_camera(config)) is None:
         if config.reflectance or config.white_patch:
             raise SnapcubeError("reflectance and white_patch need a calibration; set camera")
         return None, None
+    if config.refine_model:
+        Model.open(config.refine_model)  # a wrong path shows now, and not at the first click
     reconstructor = Reconstructor(config, camera, _shape(config), progress)
     # Files and recordings must give the same cubes whatever was done in an earlier run.
     kept = None
     if config.source.genicam:
         kept = kept_references(config.output.folder, reconstructor.calibration)
-        if kept.exists():
+        if use_kept and kept.exists():
             logger.info("using the dark and white references in %s", kept)
             reconstructor = reconstructor.recalibrated(Calibration.load(kept))
     reconstructor.warm_up()

@@ -77,7 +77,7 @@ def _cube_picture(view: View, cube: Cube, spectra: Facts) -> tuple[np.ndarray, F
         values, lit = spectral_angle(cube, np.array(spectra[chosen], np.float32))
         span = 0.0, _percentile(values[lit], 98)
     elif cube.uncertainty is None:
-        raise SnapcubeError("Only the guided method knows its uncertainty. Press Refine.")
+        raise SnapcubeError("This cube's method gives no uncertainty map. Refine does.")
     else:
         values = cube.uncertainty
         span = 0.0, _percentile(values, 99.5)

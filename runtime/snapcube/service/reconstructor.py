@@ -12,6 +12,7 @@ from snapcube.config import Config
 from snapcube.errors import SnapcubeError
 from snapcube.frontend import Frontend
 from snapcube.measurement import Measurement
+from snapcube.models import Model
 from snapcube.pipeline import Pipeline
 from snapcube.solvers.base import Progress
 
@@ -45,7 +46,7 @@ class Reconstructor:
     ) -> None:
         self.config, self.camera, self._progress = config, camera, progress
         self.sensor = Sensor(camera.calibration(shape))
-        sampling = config.sampling.model_dump() if config.method == "guided" else {}
+        sampling = config.sampling.model_dump() if _is_guided(config) else {}
         self.pipeline = Pipeline(
             camera,
             config.method,
@@ -84,3 +85,10 @@ class Reconstructor:
                 "take one in the viewer, or set white_patch"
             )
         self.pipeline.reflectance = wanted
+
+
+def _is_guided(config: Config) -> bool:
+    """Otherwise the config's sampling options are for Refine alone."""
+    if config.method is None and config.model:
+        return Model.open(config.model).manifest.network is None
+    return config.method == "guided"

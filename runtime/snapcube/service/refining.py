@@ -15,18 +15,18 @@ from snapcube.service.stages import Stopped, start_thread
 logger = logging.getLogger(__name__)
 
 _CANCEL_S = 5.0
-_REMEDY = "snapcube train makes one, and the config's model names it"
+_REMEDY = "train one, and set refine_model"
 
 
 def denoising_model(live: Reconstructor) -> Path | None:
-    """The model to refine with; None is the bundled one. Raises if neither has a denoiser."""
-    named, optics = live.config.model, live.camera.optics
-    if named and Model.open(named).manifest.denoiser:
-        return named
+    """The model to refine with; None is the bundled one. Raises if there is no denoiser."""
+    config, optics = live.config, live.camera.optics
+    if config.refine_model or (config.model and Model.open(config.model).manifest.denoiser):
+        return config.refine_model or config.model
     bundled = Model.bundled(optics.kind)
     if bundled and bundled.manifest.denoiser and not bundled.misfit(optics):
         return None
-    raise SnapcubeError(f"Refine needs a model with a denoiser for this camera; {_REMEDY}")
+    raise SnapcubeError(f"Refine has no denoiser for this camera; {_REMEDY}")
 
 
 class Refiner:

@@ -35,7 +35,7 @@ logger = logging.getLogger(__name__)
 _VIEWER = Path(__file__).with_name("viewer")
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 _TICK_S, _GOODBYE_S = 0.5, 2.0
-_MAX_ACTIONS = 4
+_MAX_ACTIONS, _MAX_HTTP_CONNECTIONS = 4, 128
 
 
 class Server:
@@ -47,6 +47,7 @@ class Server:
         self._files = {f"/{file.name}": file for file in _VIEWER.iterdir()}
         self._files["/"] = _VIEWER / "index.html"
         self._is_waking = False
+        self._listener: asyncio.Server | None = None
         self.pulse_at = time.monotonic()
         self._runner = web.AppRunner(
             self._application(), access_log=None, shutdown_timeout=_GOODBYE_S, keepalive_timeout=30
@@ -64,7 +65,8 @@ class Server:
 
     @property
     def url(self) -> str:
-        host, port = self._runner.addresses[0][:2]
+        assert self._listener is not None
+        host, port = self._listener.sockets[0].getsockname()[:2]
         host = {"0.0.0.0": "localhost", "::": "localhost"}.get(host, host)
         return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
 
@@ -102,7 +104,7 @@ class Server:
         host, port = self._config.host, self._config.port
         await self._runner.setup()
         try:
-            await web.TCPSite(self._runner, host, port).start()
+            self._listener = await self._events.create_server(self._accept, host, port)
         except (OSError, UnicodeError) as error:
             raise SnapcubeError(
                 f"cannot listen on {host} port {port} ({getattr(error, 'strerror', error)}); "
@@ -110,7 +112,19 @@ class Server:
             ) from error
         self._tick()
 
+    def _accept(self) -> web.RequestHandler:
+        """Connections that only sit there must not use up the process's files: the oldest go."""
+        assert self._runner.server is not None
+        subscribed = {subscriber.request.protocol for subscriber in self._subscribers}
+        others = [each for each in self._runner.server.connections if each not in subscribed]
+        for connection in others[:-_MAX_HTTP_CONNECTIONS]:
+            if connection.transport:
+                connection.transport.abort()
+        return self._runner.server()
+
     async def _part(self) -> None:
+        if self._listener:
+            self._listener.close()
         subscribers = list(self._subscribers)
         for subscriber in subscribers:
             subscriber.end()

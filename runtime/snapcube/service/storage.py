@@ -52,8 +52,10 @@ def require_room(output: Output, nbytes: int) -> None:
 
 def _recording_bytes(capture: Capture) -> int:
     """What a new recording takes with its first frame."""
-    raw = capture.frame.raw
-    return raw.nbytes + (raw.size * _CALIBRATION_BYTES_PER_PIXEL if capture.calibration else 0)
+    raw, calibration = capture.frame.raw, capture.calibration
+    if calibration is None:
+        return raw.nbytes
+    return raw.nbytes + raw.size * _CALIBRATION_BYTES_PER_PIXEL + calibration.optics.psf.nbytes
 
 
 def _cube_bytes(cube: Cube) -> int:
@@ -73,9 +75,9 @@ def save_snapshot(output: Output, capture: Capture, cube: Cube | None, camera: s
     with atomic_path(folder) as temporary:
         create_recording(temporary, capture.calibration, camera)
         record_frame(temporary, capture.frame)
-        for suffix in {output.format, "png"} if cube else ():
-            assert cube is not None
-            _save_cube(cube, temporary / f"cube.{suffix}")
+        if cube:
+            for suffix in {output.format, "png"}:
+                _save_cube(cube, temporary / f"cube.{suffix}")
     return folder
 
 

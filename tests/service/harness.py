@@ -1,0 +1,117 @@
+"""Running the service in tests, and talking to it as other programs do."""
+
+import base64
+import http.client
+import json
+import socket
+import subprocess
+import sys
+import time
+from contextlib import closing, contextmanager
+from urllib.parse import urlsplit
+
+import numpy as np
+import yaml
+
+from snapcube.sources import claims
+
+PATIENCE_S = 90
+SIMULATED = {"simulated": {"size": 128, "fps": 20}}
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE_S
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return value
+
+
+def settings_in(folder, **settings):
+    settings["output"] = {"folder": str(folder / "out"), "min_free_mb": 1} | settings.get(
+        "output", {}
+    )
+    settings["server"] = {"port": 0} | settings.get("server", {})
+    return {"method": "linear", "device": "cpu", "source": SIMULATED} | settings
+
+
+def write_config(folder, **settings):
+    path = folder / "config.yaml"
+    path.write_text(yaml.safe_dump(settings_in(folder, **settings)))
+    return path
+
+
+def genicam(camera, **settings):
+    return {"genicam": {"producer": str(camera.producer), "timeout_s": 10} | settings}
+
+
+def ask(url, path, body=None, **headers):
+    """The status and the text. A body makes it a POST."""
+    headers = {name.replace("_", "-"): value for name, value in headers.items()}
+    if body is not None:
+        headers.setdefault("Content-Type", "application/json")
+        body = body if isinstance(body, bytes) else json.dumps(body)
+    with closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=PATIENCE_S)) as link:
+        link.request("GET" if body is None else "POST", path, body, headers)
+        response = link.getresponse()
+        return response.status, response.read().decode()
+
+
+def act(url, name, **body):
+    status, text = ask(url, f"/api/{name}", body)
+    assert status == 200, text
+    return json.loads(text)
+
+
+def status_of(url):
+    return json.loads(ask(url, "/api/status")[1])
+
+
+def open_socket(url, path, **headers):
+    """A WebSocket handshake by hand, which reads nothing after it. Returns (socket, status)."""
+    address = urlsplit(url)
+    link = socket.socket()
+    link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    link.settimeout(PATIENCE_S)
+    link.connect((address.hostname, address.port))
+    headers = {
+        "Host": address.netloc,
+        "Connection": "Upgrade",
+        "Upgrade": "websocket",
+        "Sec-WebSocket-Version": "13",
+        "Sec-WebSocket-Key": base64.b64encode(bytes(16)).decode(),
+    } | headers
+    lines = [f"GET {path} HTTP/1.1", *(f"{k}: {v}" for k, v in headers.items()), "", ""]
+    link.sendall("\r\n".join(lines).encode())
+    reply = b""
+    while not reply.endswith(b"\r\n\r\n"):
+        reply += link.recv(1) or sys.exit("the server hung up")
+    return link, int(reply.split()[1])
+
+
+@contextmanager
+def program(*arguments, prelude="", wrapper=(), **options):
+    """The command line in a process of its own, killed at the end. Its log is `stderr`."""
+    script = (
+        f"from snapcube.sources import claims; claims.PREFIX = {claims.PREFIX!r}\n{prelude}\n"
+        "from snapcube.commands import main; main()"
+    )
+    command = [*wrapper, sys.executable, "-c", script, *map(str, arguments)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def viewer_url(process):
+    log = []
+    for line in process.stderr:
+        if "the viewer is at" in line:
+            return line.split()[-1]
+        log.append(line)
+    raise AssertionError("".join(log))
+
+
+def relative_error(found, expected):
+    return np.linalg.norm(found - expected) / np.linalg.norm(expected)

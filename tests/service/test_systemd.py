@@ -1,0 +1,183 @@
+"""The unit's files, and the service's side of the protocol against the test's own socket."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from service.harness import (
+    PATIENCE_S,
+    ask,
+    genicam,
+    program,
+    status_of,
+    viewer_url,
+    wait_until,
+    write_config,
+)
+from snapcube.cameras import open_camera
+from snapcube.config import load_config
+from snapcube.service import status, systemd
+
+FOLDER = Path(__file__).parents[2] / "systemd"
+needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
+
+
+@pytest.fixture
+def manager(monkeypatch):
+    name = f"snapcube-test-{os.urandom(6).hex()}"
+    monkeypatch.setenv("NOTIFY_SOCKET", f"@{name}")
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link:
+        link.bind(f"\0{name}")
+        link.settimeout(PATIENCE_S)
+        yield link
+
+
+def hear(manager, words):
+    while words not in (message := manager.recv(4096).decode()):
+        pass
+    return message
+
+
+@needs_systemd
+def test_the_unit_is_valid_and_hardened():
+    unit = FOLDER / "snapcube.service"
+    subprocess.run(["systemd-analyze", "verify", "--recursive-errors=no", unit], check=True)
+    security = ["security", "--offline=true", "--threshold=30", "--no-pager"]
+    subprocess.run(["systemd-analyze", *security, unit], check=True)
+
+
+def test_installing_twice_keeps_the_settings(tmp_path):
+    environment = os.environ | {"DESTDIR": str(tmp_path), "GENICAM_GENTL64_PATH": "/opt/a b"}
+    subprocess.run([FOLDER / "install.sh"], env=environment, check=True)
+    config, token = tmp_path / "etc/snapcube/config.yaml", tmp_path / "etc/snapcube/token"
+    assert load_config(config).source.genicam
+    edited = config.read_text().replace("/etc/snapcube/", "")
+    for key in (
+        "camera",
+        "producer",
+        "serial",
+        "pixel_format",
+        "exposure_us",
+        "host",
+        "token_file",
+    ):
+        edited = edited.replace(f"# {key}:", f"{key}:")
+    config.write_text(edited)
+    secret = token.read_text()
+    subprocess.run([FOLDER / "install.sh"], env=environment, check=True)
+    assert load_config(config).server.token == secret
+    assert token.stat().st_mode & 0o777 == 0o640
+    assert config.with_name("environment").read_text() == "GENICAM_GENTL64_PATH=/opt/a b\n"
+    assert (tmp_path / "etc/systemd/system/snapcube.service").is_file()
+
+
+def test_start_without_a_camera_then_reload_and_stop(manager, fake_camera, tmp_path):
+    def configure(exposure_us, **settings):
+        source = genicam(fake_camera, exposure_us=exposure_us, frame_rate=10)
+        return write_config(tmp_path, source=source, **{"camera": "camera.calib"} | settings)
+
+    def reload():
+        process.send_signal(signal.SIGHUP)
+        hear(manager, "RELOADING=1")
+        hear(manager, "READY=1")
+        return status_of(url)["reload_problem"]
+
+    def last_cube():
+        return status_of(url)["last_cube"] or {}
+
+    first = open_camera("array").calibration((48, 64))
+    first.save(tmp_path / "camera.calib")
+    fake_camera.unplug()
+    in_journal = (
+        "import os; s = os.fstat(2); os.environ['JOURNAL_STREAM'] = f'{s.st_dev}:{s.st_ino}'"
+    )
+    with program("run", configure(1000), prelude=in_journal) as process:
+        hear(manager, "READY=1")
+        url = viewer_url(process)
+        hear(manager, "found no camera")
+        for _ in range(3):
+            hear(manager, "WATCHDOG=1")
+        configure(2000)
+        assert reload() == ""
+        fake_camera.replug()
+        hear(manager, "cubes a second")
+        assert wait_until(last_cube)["exposure_us"] == 2000
+
+        second = replace(first, scale=2 * first.scale)
+        second.save(tmp_path / "camera.calib", overwrite=True)
+        for exposure_us, settings, words in [
+            (3000, {"metod": "tv"}, "unknown key metod"),
+            (3000, {"camera": "config.yaml"}, "camera: cannot read"),
+            (3000, {"server": {"port": 1}}, "server.port cannot change"),
+            (1e12, {}, "ExposureTime cannot be"),
+        ]:
+            configure(exposure_us, **settings)
+            assert words in reload()
+        seen = last_cube()["frame"]
+        wait_until(lambda: last_cube()["frame"] > seen + 1)
+        assert (last_cube()["exposure_us"], last_cube()["calibration"]) == (2000, first.fingerprint)
+        configure(3000)
+        assert reload() == ""
+        wait_until(lambda: last_cube()["calibration"] == second.fingerprint)
+        assert fake_camera.registers.exposure_us == 3000
+
+        process.terminate()
+        hear(manager, "STOPPING=1")
+        log = process.stderr.read().splitlines()
+        assert process.wait() == 0
+    assert not fake_camera.registers.acquiring
+    assert sum(line.startswith("<3>kept the old config") for line in log) == 4
+    assert log[-1].startswith("<6>") and "frames captured" in log[-1]
+
+
+@pytest.mark.parametrize("stage", ["capture", "reconstruction", "output", "recording", "server"])
+def test_the_watchdog_starves_when_any_stage_hangs(serve, monkeypatch, stage):
+    service, messages, state = serve(False, output={"record": True}), [], []
+    loop = service.loop
+    monkeypatch.setattr(systemd, "notify", messages.append)
+
+    def hanging(work):
+        def hang(*arguments, **options):
+            if state == ["hang"]:
+                state.append("hung")
+                wait_until(lambda: not state)
+            return work(*arguments, **options)
+
+        return hang
+
+    owner, name = {
+        "capture": (loop.source, "_capture"),
+        "reconstruction": (loop.reconstructor.pipeline, "measure"),
+        "output": (service.monitor._cube_rate, "tick"),
+        "recording": (loop.recorder, "_write"),
+        "server": (service.server, "_wake"),
+    }[stage]
+    monkeypatch.setattr(owner, name, hanging(getattr(owner, name)))
+    watchdog = systemd.Watchdog()
+
+    def is_fed():
+        messages.clear()
+        watchdog.feed_if_progressing(service.pulses())
+        return messages == ["WATCHDOG=1"]
+
+    service.start()
+    wait_until(is_fed)
+    state.append("hang")
+    wait_until(lambda: "hung" in state)
+    try:
+        is_fed()  # for what came before the hang
+        before = service.pulses()
+        wait_until(lambda: any(at > before[key] + 0.3 for key, at in service.pulses().items()))
+        assert not is_fed()
+        if stage != "server":
+            monkeypatch.setattr(status, "STUCK_S", 0.2)
+            assert f"{stage} has made no progress" in ask(service.server.url, "/healthz")[1]
+    finally:
+        state.clear()
+    wait_until(is_fed)
