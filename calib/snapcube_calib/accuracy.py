@@ -3,7 +3,6 @@
 import numpy as np
 
 from snapcube import metrics
-from snapcube.calibration import Calibration
 from snapcube.colour import encode_srgb, srgb_matrix
 from snapcube.cube import Cube
 from snapcube.errors import SnapcubeError
@@ -11,16 +10,17 @@ from snapcube.frontend import Region
 from snapcube.frontend.averaging import average_frames
 from snapcube.optics import LensOperator
 from snapcube.pipeline import Pipeline
+from snapcube.sources import Frame
 from snapcube.synthetic.scenes import generate_scene
 from snapcube_calib import checker
 from snapcube_calib.captures import Captures, Shot, settings_of, shots_in
 from snapcube_calib.description import Reading
 from snapcube_calib.findings import Comparison, Findings
 from snapcube_calib.naming import about
-from snapcube_calib.sensor import brightening
 
 SCENES, SCENE_SIDE = 4, 128
 _GOOD_RMS = 0.06
+_STORED_WHITE = "Relative to the calibration's white reference."
 _PATCH_SHARE = 0.4  # of the distance between patches: the side of the square that is read
 
 
@@ -39,15 +39,14 @@ def expected_accuracy(pipeline: Pipeline) -> dict[str, float]:
 
 
 def compare_with_targets(
-    captures: Captures, calibration: Calibration, pipeline: Pipeline, findings: Findings
+    captures: Captures, radiance: Pipeline, reflectance: Pipeline, findings: Findings
 ) -> None:
-    if shots := captures.shots("checker"):
-        findings.comparisons.append(_Target(captures, shots, calibration, pipeline).as_checker())
+    """Through the same pipelines that the user will run."""
     for reading in captures.description.readings:
-        shots = shots_in(captures.folder / reading.frame)
-        findings.comparisons.append(
-            _Target(captures, shots, calibration, pipeline).as_reading(reading)
-        )
+        target = _Target(captures, shots_in(captures.folder / reading.frame), radiance)
+        findings.comparisons.append(target.as_reading(reading, reflectance))
+    if shots := captures.shots("checker"):
+        findings.comparisons.append(_Target(captures, shots, radiance).as_checker(reflectance))
     for each in findings.comparisons:
         if each.rms > _GOOD_RMS:
             findings.advice.append(
@@ -59,45 +58,38 @@ def compare_with_targets(
 class _Target:
     """Frames of something whose spectrum is known."""
 
-    def __init__(
-        self, captures: Captures, shots: list[Shot], calibration: Calibration, pipeline: Pipeline
-    ) -> None:
+    def __init__(self, captures: Captures, shots: list[Shot], radiance: Pipeline) -> None:
         self._captures, self._path = captures, shots[0].path
-        self._nm, self._white = calibration.optics.wavelengths_nm, calibration.white_reference
-        if self._white is not None:
-            settings = settings_of(shots[0], captures.description)
-            self._white = self._white * brightening(calibration, *settings)
-        frame = average_frames(captures.all_frames(shots))
+        exposure_ms, gain_db = settings_of(shots[0], captures.description)
+        raw = average_frames(captures.all_frames(shots))
+        self._frame = Frame(
+            raw, 0, 0, exposure_us=exposure_ms and 1000 * exposure_ms, gain_db=gain_db
+        )
         with about(self._path):
-            self._saturated, self._cube = pipeline.measure(frame).saturated, pipeline.process(frame)
+            self._saturated = radiance.measure(self._frame).saturated
+            self._cube = radiance.process(self._frame)
+        self._nm = self._cube.wavelengths_nm
 
     def _spectrum(self, cube: Cube, region: Region) -> np.ndarray:
-        with about(self._path):
-            mask = np.zeros(cube.shape[1:], bool)
-            region.cut(mask)[...] = True
-            if self._saturated is not None and region.cut(self._saturated).any(0).mean() > 0.01:
-                raise SnapcubeError(f"the region {region} is saturated; shorten the exposure")
-        return cube.spectrum(mask)
+        inside = np.zeros(cube.shape[1:], bool)
+        region.cut(inside)[...] = True
+        if self._saturated is not None and self._saturated[:, inside].any(0).mean() > 0.01:
+            raise SnapcubeError(f"the region {region} is saturated; shorten the exposure")
+        return cube.spectrum(inside)
 
-    def as_checker(self) -> Comparison:
-        description = self._captures.description
+    def as_checker(self, reflectance: Pipeline) -> Comparison:
         with about(self._path):
             names, known = self._checker_values()
-            if description.checker_corners:
-                centres = checker.patch_centres(np.array(description.checker_corners))
-            else:
-                linear = (known @ srgb_matrix(self._nm, "reflectance").T).clip(0, 1)
-                centres = checker.find_patches(self._neutral_picture(), encode_srgb(linear))
+            centres = self._patch_centres(known)
             side = max(1, round(_PATCH_SHARE * float(np.hypot(*(centres[1] - centres[0])))))
             corners = np.round(centres - (side - 1) / 2).astype(int).tolist()
-            regions = [Region(x, y, side, side) for x, y in corners]
-        white, basis = self._white, "Relative to the calibration's white reference."
-        if white is None:
-            white = self._spectrum(self._cube, regions[checker.WHITE]) / known[checker.WHITE]
-            basis = "There is no white reference, so this is relative to the chart's white patch."
-        with about(self._path):
-            cube = self._cube.relative_to(white)
-        measured = np.array([self._spectrum(cube, region) for region in regions])
+            regions, basis = [Region(x, y, side, side) for x, y in corners], _STORED_WHITE
+            if reflectance.camera.calibration().white_reference is None:
+                level = min(float(np.median(known[checker.WHITE])), 1)
+                reflectance.take_white(self._frame, regions[checker.WHITE], level)
+                basis = "With no white reference, this is relative to the chart's white patch."
+            cube = reflectance.process(self._frame)
+            measured = np.array([self._spectrum(cube, region) for region in regions])
         return Comparison(
             "The ColorChecker", "reflectance", names, measured, known, basis, cube.rgb(), centres
         )
@@ -110,36 +102,31 @@ class _Target:
             raise SnapcubeError(f"{table.path} has {len(table.names)} curves; give all 24 patches")
         return list(table.names), table.in_bands(self._nm)
 
-    def _neutral_picture(self) -> np.ndarray:
-        """The light's colour is taken out, whether or not it is known."""
-        evened = self._cube.relative_to(self._cube.spectrum())
-        return Cube(evened.coefficients, evened.basis, self._nm).rgb()
+    def _patch_centres(self, known: np.ndarray) -> np.ndarray:
+        if corners := self._captures.description.checker_corners:
+            return checker.patch_centres(np.array(corners))
+        evened = self._cube.relative_to(self._cube.spectrum())  # takes out the light's colour
+        picture = Cube(evened.coefficients, evened.basis, self._nm).rgb()
+        linear = (known @ srgb_matrix(self._nm, "reflectance").T).clip(0, 1)
+        return checker.find_patches(picture, encode_srgb(linear))
 
-    def as_reading(self, reading: Reading) -> Comparison:
-        known = self._captures.curve(reading.spectrum).in_bands(self._nm)[0]
-        if reading.quantity == "radiance":
-            cube, known = self._cube, known / max(known.max(), 1e-30)
-            measured = self._spectrum(cube, reading.region)
-            measured *= measured @ known / max(measured @ measured, 1e-30)
-            basis = "Radiance is relative, so it is scaled to fit the reading, whose peak is 1."
-        elif self._white is None:
+    def as_reading(self, reading: Reading, reflectance: Pipeline) -> Comparison:
+        known, region = self._captures.curve(reading.spectrum).in_bands(self._nm), reading.region
+        is_radiance, basis = reading.quantity == "radiance", _STORED_WHITE
+        if not is_radiance and reflectance.camera.calibration().white_reference is None:
             raise SnapcubeError(
                 f"{self._path}: comparing a reflectance needs a white reference; add frames of a "
                 "white target, or set quantity: radiance"
             )
-        else:
-            cube = self._cube.relative_to(self._white)
-            measured = self._spectrum(cube, reading.region)
-            basis = "Relative to the calibration's white reference."
-        region, title = reading.region, f"The reading {reading.spectrum}"
+        with about(self._path):
+            cube = self._cube if is_radiance else reflectance.process(self._frame)
+            measured = self._spectrum(cube, region)[None]
+        if is_radiance:
+            known = known / max(known.max(), 1e-30)
+            measured = measured * (measured * known).sum() / max(np.square(measured).sum(), 1e-30)
+            basis = "Radiance is relative, so it is scaled to fit the reading, whose peak is 1."
         centre = np.array([[region.x + region.width / 2, region.y + region.height / 2]])
+        title, names = f"The reading {reading.spectrum}", [reading.spectrum]
         return Comparison(
-            title,
-            reading.quantity,
-            [reading.spectrum],
-            measured[None],
-            known[None],
-            basis,
-            cube.rgb(),
-            centre,
+            title, reading.quantity, names, measured, known, basis, cube.rgb(), centre
         )

@@ -60,8 +60,8 @@ def calibrate_folder(
         findings.advice.append(
             "The old white reference went with the old optics. Capture a new one."
         )
-    checks = captures.shots("checker") or captures.description.readings or findings.field_points
-    if not (findings.measured or checks):
+    has_targets = captures.shots("checker") or captures.description.readings
+    if not (findings.measured or has_targets or findings.field_points):
         raise SnapcubeError(
             f"{captures.folder} holds nothing to update with; put the new frames in a subfolder "
             f"named {', '.join(STEPS + EXTRAS)}"
@@ -72,9 +72,11 @@ def calibrate_folder(
 
     show(0.8, "Checking accuracy")
     findings.method, findings.expected = pipeline.method, expected_accuracy(pipeline)
-    compare_with_targets(captures, calibration, pipeline, findings)
+    if has_targets:
+        reflectance = Pipeline(calibration, pipeline.method, model, "cpu", reflectance=True)
+        compare_with_targets(captures, pipeline, reflectance, findings)
     findings.advice += [
-        f"The folder {path.name} was not used. If it should be, name it {', '.join(STEPS + EXTRAS)}."
+        f"The folder {path.name} was not used; the known names are {', '.join(STEPS + EXTRAS)}."
         for path in captures.unused_folders()
     ]
     return replace(calibration, notes=captures.description.notes or calibration.notes), findings

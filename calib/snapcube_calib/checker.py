@@ -40,11 +40,12 @@ def find_patches(picture: np.ndarray, colours: np.ndarray) -> np.ndarray:
     small, factor = picture, 1
     while max(small.shape) > _SEARCH_SIDE:
         small, factor = cv2.pyrDown(small), 2 * factor
-    smooth = cv2.GaussianBlur(small, (0, 0), 1.0)
+    smooth = cv2.GaussianBlur(cv2.medianBlur(small, 5), (0, 0), 1.0)
     edges = cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).max(2)
     best, match = None, 0.8
-    for threshold in (6, 10, 16):
-        for centres in _grids(_squares(edges < threshold)):
+    for threshold in 3 + np.median(edges) * np.array([1, 1.5, 2.5, 4]):
+        even = cv2.erode((edges < threshold).view(np.uint8), np.ones((3, 3), np.uint8))
+        for centres in _grids(_squares(even)):
             pixels = np.round(centres).astype(int)
             if pixels.min() < 0 or (pixels >= small.shape[1::-1]).any():
                 continue
@@ -66,7 +67,7 @@ def _correlation(first: np.ndarray, second: np.ndarray) -> float:
 
 def _squares(even: np.ndarray) -> np.ndarray:
     """Centres of the largest set of even, compact areas of about one size."""
-    _, _, stats, centres = cv2.connectedComponentsWithStats(even.view(np.uint8), connectivity=4)
+    _, _, stats, centres = cv2.connectedComponentsWithStats(even, connectivity=4)
     width, height, area = stats[1:, 2:].T
     compact = (area > 20) & (area > 0.45 * width * height) & (np.abs(np.log(width / height)) < 0.4)
     largest = np.argsort(-area[compact])[:500]

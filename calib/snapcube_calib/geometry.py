@@ -16,6 +16,7 @@ from snapcube_calib.naming import about
 from snapcube_calib.sensor import clipping_level, repaired
 
 _DETECTION_SIDE = 400
+_ALIKE_NM = 30
 _GOOD_ERROR_PX, _GOOD_RESIDUAL_PX = 0.1, 0.3
 
 
@@ -46,8 +47,8 @@ class Chart:
         return self._apply(calibration, found, findings)
 
     def refine(self, calibration: Calibration, findings: Findings) -> Calibration:
-        """Blur each of two views by the other's PSF. Then they are alike, and no halo biases them."""
-        kernels, found = white_kernels(calibration.optics), []
+        """Blur each of two views by the other's PSF, so that unlike halos cannot bias them."""
+        kernels, found = _grey_kernels(calibration.optics, self._images), []
         for view in range(1, len(self._images)):
             start = calibration.homographies[view]
             fixed = _blurred(self._images[0], kernels[view])
@@ -99,9 +100,15 @@ def _through(corners: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return cv2.findHomography(best.reshape(-1, 2), targets.reshape(-1, 2))[0]
 
 
-def white_kernels(optics: Optics) -> np.ndarray:
-    """(C, k, k): how each view blurs a white point."""
-    return np.einsum("cb,cbyx->cyx", optics.response / optics.white_levels[:, None], optics.psf)
+def _grey_kernels(optics: Optics, images: list[np.ndarray]) -> np.ndarray:
+    """(C, k, k): how each view blurs a grey point, in light of about the chart's colour."""
+    nm, shares = optics.wavelengths_nm, optics.response / optics.white_levels[:, None]
+    levels = np.array([max(image[::4, ::4].mean(), 1e-3) for image in images]) / optics.white_levels
+    # The light is taken to rise or fall exponentially; filters that are all alike say it is level.
+    centres = shares @ nm - (shares @ nm).mean()
+    slope = centres @ np.log(levels) / (centres @ centres + _ALIKE_NM**2)
+    lit = shares * np.exp(slope * (nm - nm.mean()))
+    return np.einsum("cb,cbyx->cyx", lit / lit.sum(1, keepdims=True), optics.psf).astype(np.float32)
 
 
 def _blurred(image: np.ndarray, kernel: np.ndarray) -> np.ndarray:

@@ -35,11 +35,11 @@ from snapcube_calib.metering import Meter
 from snapcube_calib.sensor import measure_sensor
 
 _FRAMES = {"flat": 16, "dark": 16, "chart": 4, "white": 8}
-_BACKGROUND_FRAMES = 4
+_SWEEP_FRAMES = 4  # at each exposure; one frame's shot noise would show in the response
 _SETUPS = {
     "flat": "Fill the view with a plain white surface, evenly lit and out of focus",
     "dark": "Cap the lens",
-    "chart": "Show a flat checkerboard or ChArUco chart at the working distance, whole in every view",
+    "chart": "Show a flat checkerboard or ChArUco chart, whole, at the working distance",
     "white": "Put a white target in the middle of the view, under the light that you will work in",
 }
 
@@ -229,7 +229,8 @@ class _Session:
         taken = {}
         for exposure_us in self._meter.exposures_for_spot(dark):
             self._meter.expose(exposure_us)
-            taken[folder / f"{nm:g}nm_{_name(self._meter.exposure_us)}.tif"] = self._meter.frames(1)
+            name = f"{nm:g}nm_{_name(self._meter.exposure_us)}.tif"
+            taken[folder / name] = self._meter.frames(_SWEEP_FRAMES)
         with atomic_paths(list(taken)) as temporaries:
             for temporary, frames in zip(temporaries, taken.values(), strict=True):
                 _write(temporary, frames)
@@ -244,7 +245,7 @@ class _Session:
         for exposure_ms in missing:
             self._meter.expose(1000 * exposure_ms)
             with atomic_path(folder / f"dark_{_name(1000 * exposure_ms)}.tif") as temporary:
-                _write(temporary, self._meter.frames(_BACKGROUND_FRAMES))
+                _write(temporary, self._meter.frames(_SWEEP_FRAMES))
 
 
 def _name(exposure_us: float) -> str:

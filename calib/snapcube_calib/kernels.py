@@ -5,6 +5,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from scipy.ndimage import map_coordinates
 from scipy.signal import correlate
 
 from snapcube.errors import SnapcubeError
@@ -14,6 +15,7 @@ from snapcube_calib.spots import Patches, Spots, translation
 
 USUAL_SIZE = 63
 BACKGROUND_ERROR = 1.3  # by which an uncertain background level adds to the error of a sum
+_GROWS_BELOW = 0.99
 _KEPT_SHARE = 0.998  # of each view's light, when the size is left to us
 
 
@@ -54,16 +56,20 @@ def crop_kernels(
     rings = np.abs(np.indices(wide.shape[1:]) - reach).max(0).ravel()
     enclosed = np.array([np.bincount(rings, white.ravel()).cumsum() for white in wide])
     shares = (enclosed / enclosed[:, -1:].clip(1e-30)).min(0)
-    size = size or 2 * max(1, int(np.argmax(shares >= min(_KEPT_SHARE, shares[-1])))) + 1
-
-    planes = []
-    for number, (view, centre) in enumerate(zip(spots.views, centres, strict=True)):
-        if not _cut(view.seen.astype(np.float32), view, centre, size, cv2.INTER_NEAREST).all():
-            raise SnapcubeError(
-                f"{spots.paths[0]}: the spot is at the edge of view {number}, so a PSF of {size} "
-                "pixels does not fit; move the pinhole toward the middle, or lower psf_size"
-            )
-        planes.append([_cut(plane, view, centre, size) for plane in view.planes])
+    enough = 2 * max(1, int(np.argmax(shares >= min(_KEPT_SHARE, shares[-1])))) + 1
+    if size and shares[min(size // 2, reach)] < _GROWS_BELOW:
+        # The centroid of a lopsided PSF is off its middle, which pushes one side out of the crop.
+        grown = min(enough, size + 2 * (size // 8))
+        size = grown if _first_at_edge(spots.views, centres, grown) is None else size
+    size = size or enough
+    if (number := _first_at_edge(spots.views, centres, size)) is not None:
+        raise SnapcubeError(
+            f"{spots.paths[0]}: the spot is at the edge of view {number}, so a PSF of {size} "
+            "pixels does not fit; move the pinhole toward the middle, or lower psf_size"
+        )
+    planes = [
+        _resampled(view, centre, size) for view, centre in zip(spots.views, centres, strict=True)
+    ]
     return Kernels(
         spots.wavelengths_nm,
         spots.paths,
@@ -73,6 +79,20 @@ def crop_kernels(
         float(np.hypot(*(centres - centres[0]).T).max()),
         float(1 - shares[min(size // 2, reach)]),
     )
+
+
+def _resampled(view: Patches, centre: np.ndarray, size: int) -> np.ndarray:
+    """`_cut` for every plane. A spline keeps a sharp spot's sum, which Lanczos misses by 0.3%."""
+    grid = np.indices((size, size))[::-1].transpose(1, 2, 0) + centre - size // 2
+    places = transform(np.linalg.inv(view.to_output), grid).transpose(2, 0, 1)[::-1]
+    return np.array([map_coordinates(plane, places, order=5) for plane in view.planes])
+
+
+def _first_at_edge(views: list[Patches], centres: np.ndarray, size: int) -> int | None:
+    for number, (view, centre) in enumerate(zip(views, centres, strict=True)):
+        if not _cut(view.seen.astype(np.float32), view, centre, size, cv2.INTER_NEAREST).all():
+            return number
+    return None
 
 
 def _cut(

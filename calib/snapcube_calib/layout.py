@@ -89,18 +89,18 @@ def _lit_part(
         own = np.bincount(labels[cell][::2, ::2].ravel(), minlength=2)[1:].argmax() + 1
         island = labels == own
         spill = island.sum() / max(island[cell].sum(), 1)
-        if spill < 1.1 and not any(island[at] for n, at in enumerate(centres) if n != view):
-            if spill == 1 or _is_apart(light, island, level, share):
-                return island
+        is_joined = spill > 1.1 or any(island[at] for n, at in enumerate(centres) if n != view)
+        if not is_joined and (spill == 1 or _ends_at_a_gap(light, island, share * level)):
+            return island
     part = np.zeros(light.shape, bool)
     part[cell] = light[cell] > _LIT_SHARES[0] * level
     return part
 
 
-def _is_apart(light: np.ndarray, island: np.ndarray, level: float, share: float) -> bool:
-    """Whether it ends at a gap, rather than fading out in a dimmer neighbour."""
+def _ends_at_a_gap(light: np.ndarray, island: np.ndarray, threshold: float) -> bool:
+    """Or else it fades out in a dimmer neighbour."""
     shore = (cv2.dilate(island.view(np.uint8), np.ones((7, 7), np.uint8)) > 0) & ~island
-    return bool(np.median(light[shore]) < 0.7 * share * level)
+    return bool(np.median(light[shore]) < 0.7 * threshold)
 
 
 def _box(owners: np.ndarray, view: int) -> tuple[int, int, int, int]:

@@ -98,12 +98,10 @@ def residuals(calibration: Calibration, findings: Findings) -> Figure:
 
 def comparison(each: Comparison, nm: np.ndarray) -> Figure:
     figure = _figure(4.2)
-    left, right = figure.subfigures(1, 2, width_ratios=(2, 3))
-    scene = left.subplots()
+    scene, axes = figure.subplots(1, 2, width_ratios=(2, 3))
     scene.imshow(each.picture)
     scene.plot(*each.points.T, "+", color="white")
     scene.set_axis_off()
-    axes = right.subplots()
     if len(each.names) == 1:
         axes.plot(nm, each.measured[0], nm, each.known[0], "k--")
         axes.set(xlabel="Wavelength, nm", ylabel=each.quantity.capitalize(), ylim=(0, None))

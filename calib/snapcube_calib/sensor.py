@@ -82,7 +82,7 @@ def _blank(captures: Captures, shape: Shape) -> Calibration:
 def brightening(
     calibration: Calibration, exposure_ms: float | None, gain_db: float | None
 ) -> float:
-    """How much brighter these settings make a frame than the calibration's, where both are known."""
+    """How much brighter these settings make a frame than the calibration's, if both are known."""
     ratio = 1.0 if gain_db is None else 10 ** ((gain_db - calibration.gain_db) / 20)
     if exposure_ms and calibration.exposure_us:
         ratio *= 1000 * exposure_ms / calibration.exposure_us

@@ -15,7 +15,7 @@ from snapcube.calibration import Calibration
 from snapcube.errors import SnapcubeError
 from snapcube.frontend.averaging import average_frames
 from snapcube_calib.captures import Captures, Shot, settings_of
-from snapcube_calib.sensor import clipping_level, repaired
+from snapcube_calib.merging import Cutout, Merger
 
 T = TypeVar("T")
 
@@ -23,9 +23,6 @@ _MOST_THREADS = 4
 _BIN = 4
 _BACKGROUND_FROM = 0.8  # PSF sizes from the spot
 _FEWEST_BACKGROUND = 100
-_SPIKE_RATIO = 10  # no lens lights one pixel this much more than the next
-_EXPOSURE_TOLERANCE = 0.15
-_RING = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 
 
 @dataclass(frozen=True)
@@ -51,12 +48,12 @@ def translation(shift: np.ndarray) -> np.ndarray:
     return np.array([[1, 0, shift[0]], [0, 1, shift[1]], [0, 0, 1]], float)
 
 
-def locate(image: np.ndarray, size: float) -> np.ndarray | None:
+def _locate(image: np.ndarray, size: float) -> np.ndarray | None:
     """The (x, y) of the brightest blob of about `size` pixels, if one stands out."""
     blob = cv2.GaussianBlur(image, (0, 0), max(size / 4, 0.7))
     blob -= cv2.blur(image, (int(2 * size) | 1,) * 2)
     row, column = np.unravel_index(blob.argmax(), blob.shape)
-    if blob[row, column] <= 9 * np.quantile(np.abs(blob), 0.25) / 0.32:
+    if blob[row, column] <= 4 * np.median(np.abs(np.diff(image))):
         return None
     return np.array([column, row], float)
 
@@ -107,39 +104,38 @@ class _Sweep:
     def read(self) -> Spots:
         calibration = self._calibration
         binned = average_frames(self._each_wavelength(self._binned))
-        self._windows, centres, matrices = [], [], []
-        for view, (x, y, width, height) in enumerate(calibration.layout.boxes.tolist()):
-            part = binned[-(-y // _BIN) : (y + height) // _BIN, -(-x // _BIN) : (x + width) // _BIN]
-            if (found := locate(part, self._size / _BIN)) is None:
-                raise SnapcubeError(
-                    f"{self._folder} shows no spot of light in view {view}; aim at the pinhole, "
-                    "darken the room and lengthen the exposures"
-                )
-            corner = np.array([x, y])
-            spot = (found + -(-corner // _BIN)) * _BIN + (_BIN - 1) / 2
-            reach = self._size + 2 * _BIN
-            start = np.maximum(spot.astype(int) - reach, corner)
-            stop = np.minimum(spot.astype(int) + reach + 1, corner + np.array([width, height]))
-            self._windows.append(np.s_[start[1] : stop[1], start[0] : stop[0]])
-            centres.append(spot - start)
-            matrices.append(calibration.homographies[view] @ translation(start - corner))
-        self._far = [self._far_pixels(*pair) for pair in zip(self._windows, centres, strict=True)]
+        places = [self._place(binned, view) for view in range(calibration.optics.channels)]
+        self._windows = [window for window, _ in places]
         self._darks = {
             exposure: self._cut(average_frames(self._captures.all_frames(shots)))
             for exposure, shots in self._backgrounds.items()
         }
-        merged = list(self._each_wavelength(self._merge))
-        views = []
-        for view, window in enumerate(self._windows):
-            planes, noise, _ = zip(*(each[view] for each in merged), strict=True)
+        sweep, views, mended = list(self._each_wavelength(self._cutouts)), [], False
+        for view, (window, centre) in enumerate(places):
+            merger = Merger(calibration, view, window, self._far_pixels(window, centre))
+            planes, noise = merger.merge([[frame[view] for frame in group] for group in sweep])
             seen = cv2.medianBlur(calibration.usable[window].astype(np.uint8), 5) > 0
-            views.append(
-                Patches(np.array(planes), np.array(noise), seen, matrices[view], centres[view])
+            offset = (window[1].start, window[0].start) - calibration.layout.boxes[view, :2]
+            to_output = calibration.homographies[view] @ translation(offset)
+            views.append(Patches(planes, noise, seen, to_output, centre))
+            mended |= merger.mended_core
+        paths = [self._groups[nm][0].path for nm in self._nm]
+        return Spots(np.array(self._nm), paths, views, mended)
+
+    def _place(self, binned: np.ndarray, view: int) -> tuple[tuple[slice, slice], np.ndarray]:
+        """A window of the sensor around the view's spot, and the spot's (x, y) in it."""
+        corner, sides = self._calibration.layout.boxes[view].reshape(2, 2)
+        first, last = -(-corner // _BIN), (corner + sides) // _BIN
+        found = _locate(binned[first[1] : last[1], first[0] : last[0]], self._size / _BIN)
+        if found is None:
+            raise SnapcubeError(
+                f"{self._folder} shows no spot of light in view {view}; aim at the pinhole, "
+                "darken the room and lengthen the exposures"
             )
-        mended = any(flag for each in merged for _, _, flag in each)
-        return Spots(
-            np.array(self._nm), [self._groups[nm][0].path for nm in self._nm], views, mended
-        )
+        spot, reach = (found + first) * _BIN + (_BIN - 1) / 2, self._size + 2 * _BIN
+        start = np.maximum(spot.astype(int) - reach, corner)
+        stop = np.minimum(spot.astype(int) + reach + 1, corner + sides)
+        return (slice(start[1], stop[1]), slice(start[0], stop[0])), spot - start
 
     def _binned(self, group: list[Shot]) -> np.ndarray:
         """The longest exposure, small and without hot pixels."""
@@ -165,75 +161,12 @@ class _Sweep:
     def _cut(self, frame: np.ndarray) -> list[np.ndarray]:
         return [frame[window].astype(np.float32) for window in self._windows]
 
-    def _merge(self, group: list[Shot]) -> list[tuple[np.ndarray, float, bool]]:
-        """For each view: the plane, its noise, and whether its bright part had to be mended."""
-        taken = [(s, self._cut(frame)) for s in group for frame in self._captures.frames(s)]
-        shots = [shot for shot, _ in taken]
-        return [
-            self._merge_view(view, shots, np.array([patches[view] for _, patches in taken]))
-            for view in range(len(self._windows))
-        ]
-
-    def _merge_view(
-        self, view: int, shots: list[Shot], counts: np.ndarray
-    ) -> tuple[np.ndarray, float, bool]:
-        calibration, window, far = self._calibration, self._windows[view], self._far[view]
-        usable, times = calibration.usable[window], np.array([self._exposure(s) for s in shots])
-        rates, valid, clipped = [], [], []
-        for time, patch in zip(times, counts, strict=True):
-            dark = self._darks[time][view] if time in self._darks else calibration.dark[window]
-            signal = (patch - dark) * usable
-            level, noise = _background(signal[far])
-            signal = (signal - level) * usable
-            good = (
-                usable
-                & ~_spikes(signal, max(noise, calibration.noise.read))
-                & (dark < clipping_level(calibration))
-            )
-            full = good & (patch >= clipping_level(calibration))
-            # Charge spills into the neighbours of a full pixel.
-            valid.append(good & (cv2.dilate(full.view(np.uint8), _RING) == 0) & ~full)
-            clipped.append(full)
-            rates.append(signal / time)
-        weights = np.array(valid) * times[:, None, None] ** 2
-        known = weights.any(0)
-        if (lost := np.any(clipped, 0) & ~known).any():
-            raise SnapcubeError(
-                f"{shots[0].path} is the shortest exposure at its wavelength, and {lost.sum()} "
-                f"pixels of view {view} are saturated even there; add a shorter one"
-            )
-        self._check_exposures(shots, rates, valid)
-        merged = (weights * rates).sum(0) / np.where(known, weights.sum(0), 1)
-        plane = repaired(merged / np.where(usable, calibration.flat[window], 1), known)
-        noise = _background(plane[far])[1]
-        mended = plane[~known].max(initial=0) > max(0.3 * plane.max(), 20 * noise)
-        return plane, noise, bool(mended)
-
-    def _check_exposures(
-        self, shots: list[Shot], rates: list[np.ndarray], valid: list[np.ndarray]
-    ) -> None:
-        """Each exposure must agree with the next, on the pixels that both measure well."""
-        for at in range(len(shots) - 1):
-            floor = 10 * self._calibration.noise.read / self._exposure(shots[at])
-            both = valid[at] & valid[at + 1] & (rates[at] + rates[at + 1] > 2 * floor)
-            short, long = rates[at][both].sum(), rates[at + 1][both].sum()
-            if both.sum() >= 20 and abs(long - short) > _EXPOSURE_TOLERANCE * max(long, short):
-                raise SnapcubeError(
-                    f"{shots[at + 1].path} is {long / max(short, 1e-9):.2f} times as bright as "
-                    f"{shots[at].path.name} predicts; check the exposures in their names and the "
-                    "lamp, turn gamma off, or set saturation if the sensor clips early"
-                )
-
-
-def _background(values: np.ndarray) -> tuple[float, float]:
-    """Mean and standard deviation. A median would be off by up to half a count in every pixel."""
-    low, middle, high = np.quantile(values, (0.02, 0.5, 0.98))
-    kept = values[np.abs(values - middle) <= 1.25 * (high - low) + 1e-6]
-    return float(kept.mean()), float(kept.std())
-
-
-def _spikes(signal: np.ndarray, noise: float) -> np.ndarray:
-    """Hot pixels that the dark frames did not show, and cosmic rays."""
-    around = cv2.medianBlur(signal, 5)
-    shoulders = (cv2.dilate(signal, _RING) - around).clip(0)
-    return signal - around > _SPIKE_RATIO * shoulders + 6 * np.sqrt(noise**2 + around.clip(0))
+    def _cutouts(self, group: list[Shot]) -> list[list[Cutout]]:
+        """By frame, then view."""
+        frames, usual = [], [self._calibration.dark[window] for window in self._windows]
+        for shot in group:
+            time = self._exposure(shot)
+            for frame in self._captures.frames(shot):
+                pairs = zip(self._cut(frame), self._darks.get(time, usual), strict=True)
+                frames.append([Cutout(shot.path, time, counts, dark) for counts, dark in pairs])
+        return frames

@@ -8,6 +8,7 @@ from snapcube.calibration import Calibration
 from snapcube.errors import SnapcubeError
 from snapcube.frontend import Frontend, Region, white_balance_from_patch
 from snapcube.frontend.averaging import average_frames
+from snapcube.frontend.white import fit_light
 from snapcube.pipeline import Pipeline
 from snapcube_calib.captures import Captures, Shot, settings_of
 from snapcube_calib.naming import about
@@ -41,10 +42,11 @@ class WhiteTarget:
 
     def refer(self, calibration: Calibration, pipeline: Pipeline) -> Calibration:
         """The reference is what a perfect white reads at the calibration's exposure and gain."""
-        patch = self._patch
-        rows, columns = (
-            slice(patch.y, patch.y + patch.height),
-            slice(patch.x, patch.x + patch.width),
-        )
-        white = pipeline.process(self._frame).spectrum((rows, columns)) / self._reading
-        return replace(calibration, white_reference=white.clip(_FAINTEST * white.max()))
+        cube, measurement = pipeline.process(self._frame), pipeline.measure(self._frame)
+        inside = np.zeros(cube.shape[1:], bool)
+        self._patch.cut(inside)[...] = True
+        white, levels = cube.spectrum(inside), measurement.views[:, inside].mean(1)
+        # A learned solver does not quite reproduce the views, and every reflectance would show it.
+        white = white.clip(_FAINTEST * white.max())
+        white = fit_light(calibration.optics, levels / calibration.white_balance, white)
+        return replace(calibration, white_reference=white / self._reading)

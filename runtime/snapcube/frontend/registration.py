@@ -163,7 +163,8 @@ class _Refiner:
 
     def _measure(self, homography: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each tile's normal equations for its own shift: (tiles, 2, 2) and (tiles, 2)."""
-        warped = cv2.warpPerspective(self._moving, homography, self._size, None, cv2.INTER_CUBIC)
+        # Linear, since the cubic kernel misplaces edges by up to 0.05 pixel.
+        warped = cv2.warpPerspective(self._moving, homography, self._size)
         seen = cv2.warpPerspective(self._masks[1], homography, self._size, None, cv2.INTER_NEAREST)
         shared, power = _local_mean(warped * self._fixed), _local_mean(warped**2)
         gain = shared / self._power

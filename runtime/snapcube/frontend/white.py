@@ -1,4 +1,4 @@
-"""White balance from a white patch in the scene."""
+"""White balance from a white patch in the scene, and the light that it shows."""
 
 import re
 from dataclasses import astuple, dataclass
@@ -9,10 +9,12 @@ import numpy as np
 from snapcube.backends import Array, to_host
 from snapcube.errors import SnapcubeError
 from snapcube.measurement import Measurement
+from snapcube.optics import Optics
 
 _DARKEST = 0.02  # of white; below this, a drifting dark level skews the gains
 _MOST_UNCERTAIN = 0.05  # standard error of a view's mean, relative to that mean
 _MOST_SATURATED = 0.001  # of the patch; allows for a pixel that has turned hot since calibration
+_SMOOTHNESS = 0.25  # weight of a light's curvature against its misfit, both in logarithms
 
 
 @dataclass(frozen=True)
@@ -85,3 +87,19 @@ def white_balance_from_patch(measurement: Measurement, region: Region) -> np.nda
             f"{levels.min():.3f} of white); check its position, or lengthen the exposure"
         )
     return (levels.mean() / levels).astype(np.float32)
+
+
+def fit_light(optics: Optics, levels: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
+    """The (B,) spectrum at which the views read `levels`: `start` times the smoothest factor."""
+    response = (optics.response * optics.psf.sum((2, 3))).clip(0).astype(float)
+    start = np.ones(response.shape[1]) if start is None else start
+    bends = np.diff(np.eye(len(start)), 2, axis=0)
+    slopes = np.diff(np.eye(len(start)), axis=0)  # these settle what one view cannot tell
+    roughness = _SMOOTHNESS * (bends.T @ bends + 1e-3 * slopes.T @ slopes)
+    logs = np.full(len(start), np.log(levels.sum() / (response @ start).sum()))
+    for _ in range(12):
+        parts = response * start * np.exp(logs)
+        shares = parts / parts.sum(1, keepdims=True)
+        pull = shares.T @ np.log(levels / parts.sum(1)) - roughness @ logs
+        logs += np.linalg.solve(shares.T @ shares + roughness, pull).clip(-1, 1)
+    return (start * np.exp(logs)).astype(np.float32)

@@ -1,0 +1,128 @@
+"""Merging the exposures of one view's patch of the sensor, at each wavelength of a sweep."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from snapcube.calibration import Calibration
+from snapcube.errors import SnapcubeError
+from snapcube_calib.sensor import clipping_level, repaired
+
+# A diffractive lens can light one pixel ten times more than the next, so a spike's shape alone
+# condemns it only beyond that. Milder ones must also fail to behave like light.
+_LONE_RATIO, _SPIKE_RATIO = 25, 5
+_HOT_SHARE = 0.7  # of the wavelengths
+_EXPOSURE_TOLERANCE = 0.15
+_RING = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
+
+
+@dataclass(frozen=True)
+class Cutout:
+    """One frame's patch."""
+
+    path: Path
+    time: float
+    counts: np.ndarray
+    dark: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Exposure:
+    path: Path
+    time: float
+    signal: np.ndarray  # counts above the background
+    noise: np.ndarray
+    full: np.ndarray
+    spiky: np.ndarray
+    faulty: np.ndarray
+
+
+class Merger:
+    """`far` marks the pixels of the `window` that lie far enough out to show the background."""
+
+    def __init__(
+        self, calibration: Calibration, view: int, window: tuple[slice, slice], far: np.ndarray
+    ) -> None:
+        self._calibration, self._view, self._far = calibration, view, far
+        self._usable = calibration.usable[window]
+        self._flat = np.where(self._usable, calibration.flat[window], np.float32(1))
+        self.mended_core = False  # whether a bad pixel lay in a bright part
+
+    def merge(self, sweep: list[list[Cutout]]) -> tuple[np.ndarray, np.ndarray]:
+        """Counts per unit of time at each wavelength, and the noise of one pixel.
+
+        Each wavelength's cutouts come shortest first.
+        """
+        groups = [[self._examine(cutout) for cutout in group] for group in sweep]
+        # A PSF changes with wavelength, and a hot pixel does not.
+        hot = np.mean([group[-1].spiky for group in groups], 0) > _HOT_SHARE
+        merged = [self._merge_one(group, hot & (len(groups) > 3)) for group in groups]
+        return np.array([plane for plane, _ in merged]), np.array([noise for _, noise in merged])
+
+    def _examine(self, cutout: Cutout) -> _Exposure:
+        model, limit = self._calibration.noise, clipping_level(self._calibration)
+        signal = cutout.counts - cutout.dark
+        level, spread = _background(signal[self._far])
+        usable = self._usable & (cutout.dark < limit)
+        signal = (signal - level) * usable
+        around, beside = cv2.medianBlur(signal, 5), cv2.dilate(signal, _RING).clip(0)
+        noise = np.sqrt(max(spread, model.read) ** 2 + model.shot * around.clip(0))
+        spiky = signal - around > _SPIKE_RATIO * (beside - around).clip(0) + 6 * noise
+        faulty = ~usable | (signal > _LONE_RATIO * beside + 8 * noise)
+        return _Exposure(
+            cutout.path, cutout.time, signal, noise, cutout.counts >= limit, spiky, faulty
+        )
+
+    def _merge_one(self, group: list[_Exposure], hot: np.ndarray) -> tuple[np.ndarray, float]:
+        # The most light that any unsaturated exposure allows. A cosmic ray is far above it.
+        bounds = [np.where(e.full, np.inf, (e.signal + 6 * e.noise) / e.time) for e in group]
+        ceiling, valid, clipped = np.min(bounds, 0), [], np.zeros_like(hot)
+        for each in group:
+            good = ~(each.faulty | hot | (each.spiky & (each.signal / each.time > 2 * ceiling)))
+            full = good & each.full
+            clipped |= full
+            # Charge spills into the neighbours of a full pixel.
+            valid.append(good & (cv2.dilate(full.view(np.uint8), np.ones((3, 3), np.uint8)) == 0))
+        times = np.array([each.time for each in group])[:, None, None]
+        rates, known = np.array([each.signal for each in group]) / times, np.any(valid, 0)
+        if (lost := clipped & ~known).any():
+            raise SnapcubeError(
+                f"{group[0].path} is the shortest exposure at its wavelength, and is saturated at "
+                f"{lost.sum()} pixels of view {self._view}; add a shorter one"
+            )
+        self._check_exposures(group, rates, valid)
+        model, level = self._calibration.noise, _weighted(rates, valid * times**2).clip(0)
+        weights = valid * times**2 / (model.read**2 + model.shot * level * times)
+        plane = repaired(_weighted(rates, weights) / self._flat, known)
+        noise = _background(plane[self._far])[1]
+        self.mended_core |= bool(plane[~known].max(initial=0) > max(0.3 * plane.max(), 20 * noise))
+        return plane, noise
+
+    def _check_exposures(
+        self, group: list[_Exposure], rates: np.ndarray, valid: list[np.ndarray]
+    ) -> None:
+        """Each exposure must agree with the next, on the pixels that both measure well."""
+        for at, after in pairwise(range(len(group))):
+            floor = 10 * group[at].noise / group[at].time
+            both = valid[at] & valid[after] & (rates[at] + rates[after] > 2 * floor)
+            short, long = rates[at][both].sum(), rates[after][both].sum()
+            if both.sum() >= 20 and abs(long - short) > _EXPOSURE_TOLERANCE * max(long, short):
+                raise SnapcubeError(
+                    f"{group[after].path} is {long / max(short, 1e-9):.2f} times as bright as "
+                    f"{group[at].path.name} predicts; check the exposures in their names and the "
+                    "lamp, turn gamma off, or set saturation if the sensor clips early"
+                )
+
+
+def _weighted(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return (weights * values).sum(0) / weights.sum(0).clip(1e-300)
+
+
+def _background(values: np.ndarray) -> tuple[float, float]:
+    """Mean and standard deviation. A median would be off by up to half a count in every pixel."""
+    low, middle, high = np.quantile(values, (0.02, 0.5, 0.98))
+    kept = values[np.abs(values - middle) <= 1.25 * (high - low) + 1e-6]
+    return float(kept.mean()), float(kept.std())
