@@ -6,6 +6,8 @@ from typing import NamedTuple
 from snapcube.backends import Array
 from snapcube.denoiser_manifest import Schedule
 
+_CROWDING = 0.6
+
 
 class Moment(NamedTuple):
     """Here, `noisy = signal * clean + spread * noise`."""
@@ -20,9 +22,22 @@ class Moment(NamedTuple):
 
 def moments(schedule: Schedule, steps: int) -> list[Moment]:
     """The last timestep, then `steps` even ones down to 0: for 50, that is 999, 980, ..., 20, 0."""
-    alphas, total = schedule.alphas(), schedule.timesteps
-    visited = sorted({total - 1, *(n * total // steps for n in range(steps))}, reverse=True)
-    return [Moment(t, math.sqrt(alphas[t]), math.sqrt(1 - alphas[t])) for t in visited]
+    total = schedule.timesteps
+    return _at(schedule, {total - 1, *(n * total // steps for n in range(steps))})
+
+
+def early_moments(schedule: Schedule, steps: int) -> list[Moment]:
+    """Crowded where the noise is strong, since colour is decided there: for 8, 999 down to 287.
+
+    The finest detail comes from the closed-form step, so the walk need not reach timestep 0.
+    """
+    shares = ((n / steps) ** _CROWDING for n in range(1, steps + 1))
+    return _at(schedule, {round(share * (schedule.timesteps - 1)) for share in shares})
+
+
+def _at(schedule: Schedule, timesteps: set[int]) -> list[Moment]:
+    alphas, falling = schedule.alphas(), sorted(timesteps, reverse=True)
+    return [Moment(t, math.sqrt(alphas[t]), math.sqrt(1 - alphas[t])) for t in falling]
 
 
 def advance(clean: Array, noise: Array, fresh: Array, now: Moment, then: Moment) -> Array:

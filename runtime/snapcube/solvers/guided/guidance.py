@@ -36,8 +36,11 @@ class Unguided:
         draw = self.problem.encoding.draw
         noisy = draw(noise)
         for now, then in pairwise(moments):
-            noisy = advance(*self._separate(noisy, now), draw(noise), now, then)
+            noisy = self._advance(noisy, draw(noise), now, then)
         return self._finish(noisy, moments[-1])
+
+    def _advance(self, noisy: Array, fresh: Array, now: Moment, then: Moment) -> Array:
+        return advance(*self._separate(noisy, now), fresh, now, then)
 
     def _separate(self, noisy: Array, moment: Moment) -> tuple[Array, Array]:
         """The clean variable and the noise that the next step is made of."""
@@ -59,20 +62,20 @@ class Unguided:
 class FourierGuided(Unguided):
     """Each prediction takes the closed-form step, so no backward pass is needed."""
 
-    def __init__(self, problem: Problem, step: Step) -> None:
+    def __init__(self, problem: Problem, step: Step, relaxation: float) -> None:
         super().__init__(problem)
-        seen, self._step = problem.observation, step
+        seen, self._step, self._relaxation = problem.observation, step, relaxation
         self._filled = seen.operator.surround(seen.views)
         self._unknown = seen.operator.unknown(seen.valid)
 
-    def _separate(self, noisy: Array, moment: Moment) -> tuple[Array, Array]:
-        clean, noise = super()._separate(noisy, moment)
-        decoded = self.problem.encoding.decode(clean)
-        return self._clamp(decoded.inverse(self._agree(decoded.scene))), noise
+    def _advance(self, noisy: Array, fresh: Array, now: Moment, then: Moment) -> Array:
+        decoded = self.problem.encoding.decode(self._clamp(self._predict(noisy, now)))
+        scene = decoded.scene + self._relaxation * (self._agree(decoded.scene) - decoded.scene)
+        # All the noise is new: the predicted noise would bring back what the step corrected.
+        return then.signal * self._clamp(decoded.inverse(scene)) + then.spread * fresh
 
     def _finish(self, noisy: Array, moment: Moment) -> Array:
-        clean = self._clamp(self._predict(noisy, moment))
-        return self._agree(self.problem.encoding.decode(clean).scene)
+        return self._agree(super()._finish(noisy, moment))
 
     def _agree(self, scene: Array) -> Array:
         scene, self._filled = self._step(scene, self._filled, self._unknown)

@@ -6,7 +6,7 @@ from snapcube.backends import Array, namespace
 from snapcube.denoiser_manifest import Patches
 from snapcube.errors import SnapcubeError
 from snapcube.optics import Optics
-from snapcube.prior import Prior
+from snapcube.prior import RINGS, Prior
 from snapcube.resampling import resampling_matrix
 from snapcube.solvers.guided.denoiser import Decoded, Denoiser, Encoding, Observation
 from snapcube.solvers.guided.noise import Noise
@@ -18,6 +18,7 @@ _HEADROOM = 2.0  # a scene's brightest band, over the level of its views' highli
 _BLACK = 1e-6  # of the highlights
 _LONGEST_TILE = 768  # without overlap; that is 80 MB for each copy of 31 bands
 _MOST_OVERLAP = 4
+_FLAT_BELOW_RING = 10  # about 0.1 cycles per pixel
 
 
 def signed(patches: Array, normalisation: str) -> Array:
@@ -46,7 +47,9 @@ class PatchDenoiser(Denoiser):
             )
         self.spec, self.stride, self.multiple = spec, stride, stride
         self.basis = resampling_matrix(prior.wavelengths_nm, optics.wavelengths_nm)
-        of_bands = prior.basis @ prior.ring_covariances @ prior.basis.T
+        # A prediction's errors do not grow toward low frequencies as a scene does.
+        rings = prior.ring_covariances[np.maximum(np.arange(len(RINGS)), _FLAT_BELOW_RING)]
+        of_bands = prior.basis @ rings @ prior.basis.T
         self.covariance = Prior(prior.wavelengths_nm, np.eye(len(prior.basis)), of_bands).covariance
         self.halo = max(spec.patch, 4 * optics.reach)
         self.longest_tile = max(_LONGEST_TILE * stride // spec.patch, 4 * self.halo)

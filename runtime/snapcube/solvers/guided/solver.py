@@ -21,7 +21,7 @@ from snapcube.optics.fourier import Shape
 from snapcube.optics.step import Step
 from snapcube.sampling import Sampling
 from snapcube.solvers.base import Solution, Solver
-from snapcube.solvers.guided.ddim import moments
+from snapcube.solvers.guided.ddim import early_moments, moments
 from snapcube.solvers.guided.denoiser import Denoiser, Observation
 from snapcube.solvers.guided.graphs import Graphs
 from snapcube.solvers.guided.guidance import FourierGuided, GradientGuided, Problem, Unguided
@@ -30,6 +30,7 @@ from snapcube.solvers.guided.patches import PatchDenoiser
 from snapcube.solvers.tiling import Tile, pad_to, round_up, tiles
 
 PAPER_STEPS, PAPER_LOOPS = 50, 10
+_GAP_SWEEPS = 6  # there are few steps to share the work
 
 
 def open_denoiser(optics: Optics, model: Model, device: Device, sampling: Sampling) -> Denoiser:
@@ -51,7 +52,7 @@ class _Plan:
 
     @cached_property
     def step(self) -> Step:
-        return Step(self.operator, self._covariance, self._noise_scale)
+        return Step(self.operator, self._covariance, self._noise_scale, _GAP_SWEEPS)
 
 
 class GuidedSolver(Solver):
@@ -69,8 +70,8 @@ class GuidedSolver(Solver):
         self._graphs = Graphs(spec, model.folder, device.open_engine, sampling.batch or spec.batch)
         self._samples = sampling.samples or spec.samples
         self._loops = sampling.loops or PAPER_LOOPS if guidance == "gradient" else 1
-        if guidance == "fourier":  # a pass at timestep 0 changes next to nothing
-            self._moments = moments(spec.schedule, sampling.steps or spec.steps)[:-1]
+        if guidance == "fourier":
+            self._moments = early_moments(spec.schedule, sampling.steps or spec.steps)
         else:
             self._moments = moments(spec.schedule, sampling.steps or PAPER_STEPS)
         self._plan = lru_cache(1)(lambda frame: _Plan(optics, denoiser, spec, frame, device.on))
@@ -140,7 +141,7 @@ class GuidedSolver(Solver):
     def _sampler(self, problem: Problem) -> Unguided:
         plan = self._plan(problem.observation.operator.frame)
         if self._guidance == "fourier":
-            return FourierGuided(problem, plan.step)
+            return FourierGuided(problem, plan.step, self._spec.relaxation)
         if self._guidance == "gradient":
             return GradientGuided(problem, self._loops, self._spec.step_length, plan.sigma)
         return Unguided(problem)
