@@ -19,6 +19,7 @@ from snapcube.manifest import Architecture, Manifest
 from snapcube.models import MANIFEST_FILE, PRIOR_FILE, WEIGHTS_FILE, Model, checksum
 from snapcube.prior import Prior
 from snapcube_export.architectures import build
+from snapcube_export.halving import check_for_gpus
 from snapcube_export.networks.base import Graph, Network
 from snapcube_export.training.checkpoint import Checkpoint
 from snapcube_export.weights import load_weights, plain
@@ -59,6 +60,7 @@ def export_network(
             _share_weights(proto, staging / WEIGHTS_FILE)
             (staging / name).write_bytes(proto.SerializeToString())
             _check_parity(graph, staging / name)
+            check_for_gpus(staging / name, {n: t.numpy() for n, t in graph.inputs.items()})
         architecture = Architecture(name=network.name, options=network.options.model_dump())
         fields = fields | network.manifest_sections() | {"architecture": architecture}
         write_manifest(staging, network.prior, channels=network.channels, **fields)

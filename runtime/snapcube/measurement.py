@@ -17,7 +17,7 @@ class Measurement:
 
     Every value is finite. Where one is missing, `views` holds a plausible stand-in: the nearest
     pixel that the aperture saw, or the clipped level. Masks may be shared between frames, so do
-    not write to them. On a GPU, where looking would stall the frame, an empty mask is not None.
+    not write to them. Off the host, a mask that is not None may still be empty.
     """
 
     views: Array  # (C, H, W) float32

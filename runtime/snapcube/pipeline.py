@@ -1,19 +1,19 @@
 """Frames in, cubes out."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from snapcube.backends import like
+from snapcube.backends import Array, LastPlan, repeater, uploaded
 from snapcube.cameras import CameraLike, open_camera
 from snapcube.cube import Cube
 from snapcube.devices import Device, open_device
 from snapcube.errors import SnapcubeError
 from snapcube.frontend import Frontend, Region, white_balance_from_patch
 from snapcube.measurement import Measurement, checked_views
-from snapcube.solvers.base import Progress
+from snapcube.solvers.base import Progress, Solution
 from snapcube.solvers.choice import choose
 from snapcube.sources import Frame
 
@@ -58,7 +58,9 @@ class Pipeline:
     def reconstruct(self, views: np.ndarray) -> Cube:
         """Reconstruct (C, H, W) views that are corrected and registered, on the optics' scale."""
         views = checked_views(views, self.camera.optics.channels) * self._gains[:, None, None]
-        return self._finish(self._solve(Measurement(like(views, self.device.on)), None)[0], None)
+        with uploaded(views, self.device.on) as there:
+            solved = self._repeater(views.shape[1:])(self._solve_views, there)
+        return self._finish(self._cube(*solved), None)
 
     def stream(self, source: Iterable[Frame | np.ndarray]) -> Iterator[Cube]:
         """A cube for each frame. Methods that iterate start each frame from the last."""
@@ -76,7 +78,7 @@ class Pipeline:
             raise SnapcubeError(f"a white patch's reflectance is above 0 and up to 1, not {level}")
         region = patch if isinstance(patch, Region) else Region.parse(patch)
         self._balance(white_balance_from_patch(self.measure(raw), region))
-        cube = self._solve(self.measure(raw), None)[0]
+        cube = self._radiance(raw, None)[0]
         rows, columns = (region.y, region.y + region.height), (region.x, region.x + region.width)
         self._white = cube.spectrum((slice(*rows), slice(*columns))) / level
         self._white_frame = raw if isinstance(raw, Frame) else None
@@ -86,9 +88,19 @@ class Pipeline:
         self._frontend: Frontend | None = None
         self._solver = self._choice.solver(self.camera.optics.with_gains(gains), self.device)
         self._solver.progress = self._progress
+        self._repeaters = LastPlan(lambda _shape, on: repeater(on))
+
+    def _repeater(self, view_shape: tuple[int, ...]) -> Callable[..., Any]:
+        """A solver keeps its plans for one size, so the graphs that use them go when that changes."""
+        return self._repeaters(view_shape, self.device.on)
 
     def measure(self, frame: np.ndarray | Frame) -> Measurement:
         """Correct and register a raw frame, and stop there."""
+        frontend, counts = self._check(frame)
+        with uploaded(counts, self.device.on) as there:
+            return frontend.correct(there, frontend.may_clip(counts))
+
+    def _check(self, frame: np.ndarray | Frame) -> tuple[Frontend, np.ndarray]:
         raw = frame.raw if isinstance(frame, Frame) else frame
         shape = getattr(raw, "shape", ())
         if len(shape) != 2:
@@ -98,24 +110,43 @@ class Pipeline:
             )
         if self._frontend is None or self._frontend.calibration.sensor_shape != shape:
             self._frontend = Frontend(self.camera.calibration(shape), self._gains, self.device.on)
-        return self._frontend.process(raw)
+        return self._frontend, self._frontend.check(raw)
 
     def _process(self, frame: np.ndarray | Frame, memory: Any) -> tuple[Cube, Any]:
-        cube, memory = self._solve(self.measure(frame), memory)
-        assert self._frontend is not None
-        cube.info["calibration"] = self._frontend.calibration.fingerprint
+        cube, memory = self._radiance(frame, memory)
         if isinstance(frame, Frame):
             cube.info |= _frame_info(frame)
         return self._finish(cube, frame if isinstance(frame, Frame) else None), memory
 
-    def _solve(self, measurement: Measurement, memory: Any) -> tuple[Cube, Any]:
-        solution, model = self._solver.solve(measurement, memory), self._choice.model
+    def _radiance(self, frame: np.ndarray | Frame, memory: Any) -> tuple[Cube, Any]:
+        frontend, counts = self._check(frame)
+        repeat = self._repeater(frontend.calibration.view_shape)
+        with uploaded(counts, self.device.on) as there:
+            given = frontend, there, frontend.may_clip(counts)
+            if memory is None:
+                solution = Solution(*repeat(self._solve_counts, *given))
+            else:  # the solver looks for a cut, and repeats its own tiles
+                solution = self._solver.solve(frontend.correct(*given[1:]), memory)
+        cube = self._cube(solution.coefficients, solution.uncertainty)
+        cube.info["calibration"] = frontend.calibration.fingerprint
+        return cube, solution.memory
+
+    def _solve_counts(self, frontend: Frontend, counts: Array, may_clip: bool) -> tuple[Array, ...]:
+        return self._solve(frontend.correct(counts, may_clip))
+
+    def _solve_views(self, views: Array) -> tuple[Array, ...]:
+        return self._solve(Measurement(views))
+
+    def _solve(self, measurement: Measurement) -> tuple[Array, ...]:
+        solution = self._solver.solve(measurement, None)
+        return solution.coefficients, solution.uncertainty
+
+    def _cube(self, coefficients: Array, uncertainty: Array | None) -> Cube:
         info = {"camera": self.camera.name, "method": self.method}
-        if model:
+        if model := self._choice.model:
             info["model"] = model.fingerprint
         basis, nm = self._solver.basis, self.camera.optics.wavelengths_nm
-        cube = Cube(solution.coefficients, basis, nm, "radiance", solution.uncertainty, info)
-        return cube, solution.memory
+        return Cube(coefficients, basis, nm, "radiance", uncertainty, info)
 
     def _finish(self, cube: Cube, frame: Frame | None) -> Cube:
         if not self.reflectance:

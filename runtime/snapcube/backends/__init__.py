@@ -3,27 +3,46 @@
 The maths uses the array API. One module per library supplies what that API lacks or does slowly.
 """
 
+from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
-from typing import Any, TypeAlias
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 from array_api_compat import array_namespace, device, is_cupy_array, is_numpy_array, is_torch_array
 
 Array: TypeAlias = Any  # NumPy, CuPy or PyTorch
+Plan = TypeVar("Plan")
+
+
+def library(array: Array) -> str:
+    """Which kernels serve this array: host, cuda or portable."""
+    return "host" if is_numpy_array(array) else "cuda" if is_cupy_array(array) else "portable"
 
 
 def namespace(array: Array) -> Any:
-    return np if is_numpy_array(array) and np.__version__ >= "2" else array_namespace(array)
+    if is_numpy_array(array) and np.__version__ >= "2":
+        return np
+    return _module("cuda.namespace") if is_cupy_array(array) else array_namespace(array)
 
 
 def kernels(array: Array) -> Any:
     """The module with this array's FFTs and filters. `host` documents them."""
-    return import_module(f"{__name__}.{'host' if is_numpy_array(array) else 'portable'}")
+    return _module("cuda.kernels" if is_cupy_array(array) else library(array))
 
 
 def like(values: np.ndarray, array: Array) -> Array:
     """Put host values in the library and on the device of `array`."""
+    if is_cupy_array(array):
+        return _module("cuda.graphs").constant(values)
     return namespace(array).asarray(values, device=device(array))
+
+
+def uploaded(frame: np.ndarray, on: Array) -> AbstractContextManager[Array]:
+    """`like`, for the length of a block. A GPU copies while it still works on the last frame."""
+    if is_cupy_array(on):
+        return _module("cuda.streams").streams().uploaded(frame)
+    return nullcontext(like(frame, on))
 
 
 def to_host(array: Array) -> np.ndarray:
@@ -33,3 +52,38 @@ def to_host(array: Array) -> np.ndarray:
     if is_cupy_array(array):
         return array.get()
     return np.from_dlpack(array.detach().cpu() if is_torch_array(array) else array)
+
+
+def wait_for(array: Array) -> None:
+    """Return once the work that makes this array is done."""
+    if is_cupy_array(array):
+        _module("cuda.streams").streams().main.synchronize()
+
+
+def repeater(on: Array) -> Callable[..., Any]:
+    """A `call(work, *arguments)` that returns `work(*arguments)`. A GPU replays it as a graph.
+
+    `work` must depend on its arguments alone, change none of them and read nothing back. Arguments
+    and results are arrays, plain values, and tuples and lists of those. The plans that `work` uses
+    must last as long as `call` does.
+    """
+    if is_cupy_array(on):
+        return _module("cuda.graphs").Graphs()
+    return lambda work, *arguments: work(*arguments)
+
+
+class LastPlan(Generic[Plan]):
+    """Keeps what `make(shape, on)` gave for the last shape and device."""
+
+    def __init__(self, make: Callable[[Any, Array], Plan]) -> None:
+        self._make = make
+        self._key: Any = None
+
+    def __call__(self, shape: Hashable, on: Array) -> Plan:
+        if (key := (shape, type(on), device(on))) != self._key:
+            self._plan, self._key = self._make(shape, on), key
+        return self._plan
+
+
+def _module(name: str) -> Any:
+    return import_module(f"{__name__}.{name}")

@@ -1,16 +1,16 @@
 """The kernels of `host`, for any library that follows the array API."""
 
-from array_api_compat import array_namespace, device
+from array_api_compat import device
 
-from snapcube.backends import Array
+from snapcube.backends import Array, namespace
 
 
 def rfft2(images: Array, shape: tuple[int, int]) -> Array:
-    return array_namespace(images).fft.rfftn(images, s=shape, axes=(-2, -1))
+    return namespace(images).fft.rfftn(images, s=shape, axes=(-2, -1))
 
 
 def irfft2(spectra: Array, shape: tuple[int, int]) -> Array:
-    return array_namespace(spectra).fft.irfftn(spectra, s=shape, axes=(-2, -1))
+    return namespace(spectra).fft.irfftn(spectra, s=shape, axes=(-2, -1))
 
 
 def mix(matrices: Array, vectors: Array) -> Array:
@@ -21,7 +21,7 @@ def mix(matrices: Array, vectors: Array) -> Array:
 
 
 def pad_edges(images: Array, rows: tuple[int, int], columns: tuple[int, int]) -> Array:
-    xp = array_namespace(images)
+    xp = namespace(images)
     for axis, (before, after) in ((-2, rows), (-1, columns)):
         size = images.shape[axis]
         indices = xp.arange(-before, size + after, device=device(images))
@@ -30,13 +30,13 @@ def pad_edges(images: Array, rows: tuple[int, int], columns: tuple[int, int]) ->
 
 
 def shrink(images: Array, factor: int) -> Array:
-    xp, (count, height, width) = array_namespace(images), images.shape
+    xp, (count, height, width) = namespace(images), images.shape
     bins = xp.reshape(images, (count, height // factor, factor, width // factor, factor))
     return xp.mean(xp.astype(bins, xp.float32), axis=(2, 4))
 
 
 def enlarge(images: Array, factor: int) -> Array:
-    xp = array_namespace(images)
+    xp = namespace(images)
     for axis in (1, 2):
         size = images.shape[axis]
         places = xp.arange(size * factor, dtype=xp.float32, device=device(images))
@@ -51,7 +51,7 @@ def enlarge(images: Array, factor: int) -> Array:
 
 
 def stack_enlarged(large: Array, small: Array) -> Array:
-    return array_namespace(large).concat([large, enlarge(small, large.shape[1] // small.shape[1])])
+    return namespace(large).concat([large, enlarge(small, large.shape[1] // small.shape[1])])
 
 
 def box_mean(images: Array) -> Array:

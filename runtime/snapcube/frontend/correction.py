@@ -1,14 +1,16 @@
 """Dark, flat, bad pixels, split, registration and white balance."""
 
+from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 from array_api_compat import device, is_numpy_array
 
-from snapcube.backends import Array, like, namespace
+from snapcube.backends import Array, library, like, namespace
 from snapcube.calibration import Calibration
 from snapcube.calibration_fields import positive
-from snapcube.frontend import kernels_host, kernels_portable
+from snapcube.frontend import kernels_host
 from snapcube.frontend.counts import to_counts
 from snapcube.frontend.repair import plan_repairs
 from snapcube.measurement import Measurement
@@ -33,7 +35,7 @@ class Frontend:
             calibration.white_balance if gains is None else gains,
             (calibration.optics.channels,),
         )
-        self._kernels: Any = kernels_host if is_numpy_array(on) else kernels_portable
+        self._kernels: Any = import_module(f"snapcube.frontend.kernels_{library(on)}")
         # Clipping at dark would bias its noise upward. Only readings that neither noise nor
         # drift explains, such as a frame of zeros, are set to black.
         dark = float(np.median(calibration.dark[::7, ::7]))
@@ -49,13 +51,29 @@ class Frontend:
 
     def process(self, raw: np.ndarray) -> Measurement:
         """Check a frame of sensor counts, and correct it."""
-        return self.correct(like(self.check(raw), self._on))
+        counts = self.check(raw)
+        return self.correct(like(counts, self._on), self.may_clip(counts))
 
     def check(self, raw: np.ndarray) -> np.ndarray:
         """The host's half of `process`: the frame as counts, ready to upload."""
         return to_counts(raw, self.calibration, self._black)
 
-    def correct(self, counts: Array) -> Measurement:
+    def may_clip(self, counts: np.ndarray) -> bool:
+        """False spares a device the work on saturated pixels, which it cannot skip by itself."""
+        if is_numpy_array(self._on):
+            return True  # the host's kernels find out as they go
+        clipped = counts >= self.calibration.saturation
+        clipped &= self._in_use
+        return bool(clipped.any())
+
+    @cached_property
+    def _in_use(self) -> np.ndarray:
+        in_use = np.zeros(self.calibration.sensor_shape, bool)
+        for window in self.calibration.layout.windows:
+            in_use[window] = self.calibration.usable[window]
+        return in_use
+
+    def correct(self, counts: Array, may_clip: bool = True) -> Measurement:
         """The device's half of `process`, for checked counts that are already there."""
         xp, kernels = namespace(counts), self._kernels
         shape = (len(self._apertures), *self.calibration.view_shape)
@@ -63,7 +81,7 @@ class Frontend:
         lit, saturated = False, None
         for view, aperture in enumerate(self._apertures):
             lit = aperture.correct(counts, self._floor, out=views[view, ...]) | lit
-            if (clipped := aperture.saturated(counts)) is not None:
+            if may_clip and (clipped := aperture.saturated(counts)) is not None:
                 if saturated is None:
                     saturated = xp.zeros(shape, dtype=xp.bool, device=device(counts))
                 saturated[view, ...] = clipped
@@ -107,8 +125,9 @@ class _Aperture:
         """Write the view to `out`, and return whether it holds any light."""
         image = self._scratch if self._warp else out
         lit = self._kernels.correct(counts[self._window], self._dark, self._gain, floor, image)
-        stand_ins = namespace(image).sum(self._neighbours(image) * self._weights, axis=1)
-        image = self._scatter(image, stand_ins)
+        if self._weights.shape[0]:
+            stand_ins = namespace(image).sum(self._neighbours(image) * self._weights, axis=1)
+            image = self._scatter(image, stand_ins)
         if self._warp:
             self._warp(image, out)
         elif image is not out:
@@ -120,7 +139,9 @@ class _Aperture:
         clipped = (counts[self._window] >= self._saturation) & self._usable
         if not self._kernels.may_have_any(clipped):
             return None
-        clipped = self._scatter(clipped, namespace(clipped).any(self._neighbours(clipped), axis=1))
+        if self._weights.shape[0]:
+            stand_ins = namespace(clipped).any(self._neighbours(clipped), axis=1)
+            clipped = self._scatter(clipped, stand_ins)
         return self._warp.spread(clipped) if self._warp else clipped
 
     def _neighbours(self, image: Array) -> Array:

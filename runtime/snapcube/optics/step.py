@@ -40,8 +40,8 @@ class Step:
             # Double precision: near zero frequency the signal is 10¹² times the noise.
             optics = xp.astype(xp.permute_dims(on[:, :, strip, :], (2, 3, 0, 1)), xp.complex128)
             seen = optics @ like(covariance(down[strip], across).astype(complex), on)
-            precisions.append(_inverse(seen @ xp.conj(optics.mT) + noise))
-            gains.append(xp.astype(xp.conj(seen.mT) @ precisions[-1], xp.complex64))
+            precisions.append(_inverse(seen @ _hermitian(optics) + noise))
+            gains.append(xp.astype(_hermitian(seen) @ precisions[-1], xp.complex64))
         precision = xp.concat(precisions)
         precision = precision / xp.mean(xp.real(xp.linalg.diagonal(precision)))
         damping = like(_GAP_DAMPING * np.eye(len(operator.noise_sigma), dtype=complex), on)
@@ -83,6 +83,11 @@ class Step:
             length, last_size = size / dot(direction, bend), size
             residual, slope = residual - length * direction, slope - length * bend
         return residual
+
+
+def _hermitian(matrices: Array) -> Array:
+    xp = namespace(matrices)
+    return xp.conj(xp.matrix_transpose(matrices))  # NumPy 1 and CuPy 13 have no `mT`
 
 
 def _inverse(matrices: Array) -> Array:

@@ -4,12 +4,10 @@ The closed-form step is solved once on a small canvas. Its impulse response then
 size, so a new size costs a few FFTs, and tiles agree with the whole frame.
 """
 
-from functools import lru_cache
-
 import numpy as np
 import scipy.fft
 
-from snapcube.backends import Array, kernels, like, namespace
+from snapcube.backends import Array, LastPlan, kernels, like, namespace
 from snapcube.optics.description import Optics
 from snapcube.optics.fourier import Shape, fast_shape, shift, transfer
 from snapcube.optics.lenses import LensOperator
@@ -32,13 +30,14 @@ class WienerFilter:
         self.taps = scipy.fft.fftshift(scipy.fft.irfft2(gain, operator.scene_shape), (-2, -1))
         self.reach = self.taps.shape[-1] // 2
         self.sharp = prior.rank if sharp is None else sharp
-        self._plan = lru_cache(maxsize=1)(self._transfers)
+        self._plan = LastPlan(self._transfers)
 
-    def _transfers(self, canvas: Shape) -> tuple[np.ndarray, np.ndarray]:
+    def _transfers(self, canvas: Shape, on: Array) -> list[Array]:
         # A half-resolution sample lies at the centre of the four pixels that it stands for.
         centred = _lower_half(shift(canvas, -0.5, -0.5)) / 4
         soft = [_lower_half(transfer(taps, canvas)) * centred for taps in self.taps[self.sharp :]]
-        return transfer(self.taps[: self.sharp], canvas), np.array(soft)
+        banks = transfer(self.taps[: self.sharp], canvas), np.array(soft)
+        return [like(bank, on) for bank in banks]
 
     def __call__(self, views: Array) -> list[Array]:
         """(sharp, H, W), then (K - sharp, H / 2, W / 2) if that is not empty; H and W are even."""
@@ -48,11 +47,9 @@ class WienerFilter:
         rows, columns = (reach, canvas[0] - height - reach), (reach, canvas[1] - width - reach)
         spectra = fast.rfft2(fast.pad_edges(views, rows, columns), canvas)
         estimates = []
-        for step, matrices in enumerate(self._plan(canvas), start=1):
-            if len(matrices):
-                mixed = fast.mix(
-                    like(matrices, views), _lower_half(spectra) if step > 1 else spectra
-                )
+        for step, matrices in enumerate(self._plan(canvas, views), start=1):
+            if matrices.shape[0]:
+                mixed = fast.mix(matrices, _lower_half(spectra) if step > 1 else spectra)
                 images = fast.irfft2(mixed, (canvas[0] // step, canvas[1] // step))
                 images = images[..., reach // step :, reach // step :]
                 estimates.append(images[..., : height // step, : width // step])

@@ -1,11 +1,10 @@
 """Filling saturated and unseen pixels, for solvers that take one pass and cannot skip them."""
 
 from dataclasses import replace
-from functools import lru_cache
 
 import numpy as np
 
-from snapcube.backends import Array, kernels, like, namespace
+from snapcube.backends import Array, LastPlan, kernels, namespace
 from snapcube.measurement import Measurement
 from snapcube.optics import LensOperator, Optics
 from snapcube.optics.fourier import Shape
@@ -23,25 +22,26 @@ class GapFiller:
 
     def __init__(self, optics: Optics, prior: Prior) -> None:
         self._optics, self._prior = _binned(optics), prior
-        self._plan = lru_cache(maxsize=1)(self._make_step)
-        self._on: Array = None
+        self._plan = LastPlan(self._make_step)
+        self._mask: Array = None
+        self._is_rim = False
 
-    def _make_step(self, shape: Shape) -> Step:
+    def _make_step(self, shape: Shape, on: Array) -> Step:
         def covariance(down: np.ndarray, across: np.ndarray) -> np.ndarray:
             return self._prior.covariance(down / _BIN, across / _BIN)
 
-        operator = LensOperator(self._optics, self._prior.basis, shape, on=self._on)
+        operator = LensOperator(self._optics, self._prior.basis, shape, on=on)
         return Step(operator, covariance, sweeps=_SWEEPS)
 
     def __call__(self, measurement: Measurement) -> Array:
         views, valid, saturated = measurement.views, measurement.valid, measurement.saturated
         xp, (height, width) = namespace(views), views.shape[-2:]
-        if valid is None or (saturated is None and _only_a_rim_is_missing(valid)):
+        if valid is None or (saturated is None and self._only_a_rim_is_missing(valid)):
             return views
         shape = round_up(height, _BIN), round_up(width, _BIN)
-        fast, self._on = kernels(views), views[:0, :0, :0]
+        fast = kernels(views)
         coarse, known = (fast.shrink(pad_to(images, shape), _BIN) for images in (views, valid))
-        step = self._plan(tuple(coarse.shape[-2:]))
+        step = self._plan(tuple(coarse.shape[-2:]), views)
         operator = step.operator
         before = operator.surround(coarse)
         after = step.close_gaps(before, operator.unknown(known > 0.999))
@@ -49,16 +49,21 @@ class GapFiller:
         change = (after - before)[..., : operator.frame[0], : operator.frame[1]]
         share = fast.enlarge(1 - known, _BIN)[..., :height, :width]
         change = fast.enlarge(change * xp.astype(known <= 0.999, xp.float32), _BIN)
-        change = change[..., :height, :width] / xp.maximum(share, like(np.float32(0.5), views))
+        change = change[..., :height, :width] / xp.clip(share, 0.5, None)
         if saturated is not None:
             change = xp.where(saturated & (change < 0), xp.zeros_like(change), change)
         return xp.where(valid, views, views + change)
 
+    def _only_a_rim_is_missing(self, valid: Array) -> bool:
+        """Frames with no saturation share one mask, so a GPU is asked only at the first."""
+        if valid is not self._mask:
+            inside = valid[(..., *(_inner(side) for side in valid.shape[-2:]))]
+            self._mask, self._is_rim = valid, bool(namespace(valid).all(inside))
+        return self._is_rim
 
-def _only_a_rim_is_missing(valid: Array) -> bool:
-    """On a GPU, looking would stall the frame, so the answer there is always no."""
-    inside = valid[..., _NARROW:-_NARROW, _NARROW:-_NARROW]
-    return isinstance(valid, np.ndarray) and bool(inside.all())
+
+def _inner(side: int) -> slice:
+    return slice(min(_NARROW, side), max(side - _NARROW, 0))
 
 
 def _binned(optics: Optics) -> Optics:

@@ -1,12 +1,12 @@
 """What the solvers that iterate share: exposure, tiles, and starting from the last frame."""
 
 from abc import abstractmethod
-from functools import lru_cache
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from snapcube.backends import Array, kernels, namespace
+from snapcube.backends import Array, LastPlan, kernels, namespace, repeater
 from snapcube.exposure import DARK
 from snapcube.measurement import Measurement
 from snapcube.optics import Optics
@@ -29,11 +29,10 @@ class IterativeSolver(Solver):
     def __init__(self, optics: Optics, basis: np.ndarray, halo: int, longest_tile: int) -> None:
         self.basis, self._optics = basis, optics
         self._tiling = longest_tile, 2 * optics.reach + halo, 1
-        self._plan = lru_cache(maxsize=1)(self._make_admm)
-        self._on: Array = None
+        self._plan = LastPlan(self._make_plan)
 
-    def _make_admm(self, frame: Shape) -> Admm:
-        return Admm(self._optics, self.basis, frame, self._on)
+    def _make_plan(self, frame: Shape, on: Array) -> tuple[Admm, Callable[..., Any]]:
+        return Admm(self._optics, self.basis, frame, on), repeater(on)
 
     @abstractmethod
     def _solve_tile(
@@ -43,17 +42,17 @@ class IterativeSolver(Solver):
 
     def solve(self, measurement: Measurement, memory: Any = None) -> Solution:
         views, valid, rank = measurement.views, measurement.valid, self.basis.shape[1]
-        level, self._on = working_level(views), views[:0, :0, :0]
-        earlier, remembered = iter(memory or ()), []
+        level, earlier, remembered = working_level(views), iter(memory or ()), []
 
         def work(views: Array, valid: Array | None = None) -> Array:
+            admm, repeat = self._plan(tuple(views.shape[-2:]), views)
+            if memory is None:
+                return self._solve_tile(admm, views, valid, None)[0]
             shape = round_up(views.shape[-2], _CELL), round_up(views.shape[-1], _CELL)
             cells, last = kernels(views).shrink(pad_to(views, shape), _CELL), next(earlier, None)
-            admm = self._plan(tuple(views.shape[-2:]))
             start = last.tile if last and _same_scene(cells, last.cells) else None
-            solved, tile = self._solve_tile(admm, views, valid, start)
-            if memory is not None:
-                remembered.append(_Memory(cells, tile))
+            solved, tile = repeat(self._solve_tile, admm, views, valid, start)
+            remembered.append(_Memory(cells, tile))
             return solved
 
         inputs = [views / level] if valid is None else [views / level, valid]
@@ -65,6 +64,9 @@ class IterativeSolver(Solver):
 
 
 def _same_scene(cells: Array, last: Array) -> bool:
-    """Anywhere that it is not, the last frame's colours would linger as a ghost."""
+    """Anywhere that it is not, the last frame's colours would linger as a ghost.
+
+    This is the one value that a frame reads back from a GPU: it chooses which work to launch.
+    """
     xp = namespace(cells)
     return cells.shape == last.shape and bool(xp.max(xp.abs(cells - last)) < _CUT)

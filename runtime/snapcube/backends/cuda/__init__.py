@@ -1,0 +1,1 @@
+"""CuPy on an NVIDIA GPU. Importing any module in here needs CuPy."""

@@ -1,0 +1,72 @@
+// The kernels of backends/host.py. A thread makes one output position; blockIdx.z is its plane.
+
+#define POSITION                                          \
+    const int x = blockIdx.x * blockDim.x + threadIdx.x;  \
+    const int y = blockIdx.y * blockDim.y + threadIdx.y;  \
+    if (x >= columns || y >= rows) return;
+
+// From contiguous planes of height × width, to ones of rows × columns.
+#define RESAMPLING                                \
+    POSITION                                      \
+    in += (long long)blockIdx.z * height * width; \
+    out += ((long long)blockIdx.z * rows + y) * columns + x;
+
+__device__ inline int inside(int index, int size) { return min(max(index, 0), size - 1); }
+
+extern "C" __global__ void mix(const float2* __restrict__ matrices,
+                               const float2* __restrict__ vectors, float2* __restrict__ out,
+                               int outputs, int inputs, int rows, int columns) {
+    POSITION
+    const long long plane = (long long)rows * columns, at = (long long)y * columns + x;
+    matrices += at;
+    vectors += blockIdx.z * plane * inputs + at;
+    out += blockIdx.z * plane * outputs + at;
+    for (int o = 0; o < outputs; ++o) {
+        float2 sum = {0.f, 0.f};
+        for (int i = 0; i < inputs; ++i, matrices += plane) {
+            const float2 m = *matrices, v = vectors[i * plane];
+            sum.x += m.x * v.x - m.y * v.y;
+            sum.y += m.x * v.y + m.y * v.x;
+        }
+        out[o * plane] = sum;
+    }
+}
+
+extern "C" __global__ void pad_edges(const float* in, float* out, int top, int left, int height,
+                                     int width, int rows, int columns) {
+    RESAMPLING
+    *out = in[inside(y - top, height) * width + inside(x - left, width)];
+}
+
+extern "C" __global__ void shrink(const float* in, float* out, int factor, int height, int width,
+                                  int rows, int columns) {
+    RESAMPLING
+    float sum = 0.f;
+    for (int down = 0; down < factor; ++down)
+        for (int across = 0; across < factor; ++across)
+            sum += in[(y * factor + down) * width + x * factor + across];
+    *out = sum / (factor * factor);
+}
+
+extern "C" __global__ void enlarge(const float* in, float* out, int factor, int height, int width,
+                                   int rows, int columns) {
+    RESAMPLING
+    const float step = 1.f / factor;
+    const float down = fmaxf((y + .5f) * step - .5f, 0.f);
+    const float across = fmaxf((x + .5f) * step - .5f, 0.f);
+    const int top = (int)down, left = (int)across, right = min(left + 1, width - 1);
+    const float *above = in + top * width, *below = in + min(top + 1, height - 1) * width;
+    const float upper = above[left] + (above[right] - above[left]) * (across - left);
+    const float lower = below[left] + (below[right] - below[left]) * (across - left);
+    *out = upper + (lower - upper) * (down - top);
+}
+
+extern "C" __global__ void box_mean(const float* in, float* out, int height, int width, int rows,
+                                    int columns) {
+    RESAMPLING
+    float sum = 0.f;
+    for (int down = -1; down <= 1; ++down)
+        for (int across = -1; across <= 1; ++across)
+            sum += in[inside(y + down, height) * width + inside(x + across, width)];
+    *out = sum / 9.f;
+}
