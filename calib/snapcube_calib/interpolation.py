@@ -9,6 +9,7 @@ from scipy.interpolate import PchipInterpolator
 _MOST_LOBES = 6  # more peaks than this are the ripples of a ring, which do not travel
 _LOBE_SHARE = 0.15
 _MOST_TRIALS = 8
+_CLEARLY_BETTER = 0.6  # the trials span double gaps, which flatters sliding
 
 _Blend = Callable[[np.ndarray, np.ndarray, float], np.ndarray]
 
@@ -19,7 +20,7 @@ def band_members(measured_nm: np.ndarray, bands_nm: np.ndarray) -> np.ndarray:
     That is several that lie around its centre, or else one that is on it.
     """
     offsets = measured_nm - bands_nm[:, None]
-    width = np.gradient(bands_nm)[:, None] if len(bands_nm) > 1 else np.ones((1, 1))
+    width = np.gradient(bands_nm)[:, None]
     inside, exact = np.abs(offsets) < 0.499 * width, np.abs(offsets) <= 0.05 * width
     lean = np.abs((offsets * inside).sum(1)) / inside.sum(1).clip(1)
     return np.where((lean <= 0.1 * width[:, 0])[:, None], inside, exact)
@@ -38,17 +39,19 @@ def response_in_bands(
 def psfs_in_bands(measured_nm: np.ndarray, psfs: np.ndarray, bands_nm: np.ndarray) -> np.ndarray:
     """(B, k, k) from one view's (n, k, k) PSFs, each summing to 1."""
     members = band_members(measured_nm, bands_nm)
-    blend = cross_fade if members.any(1).all() else _better_blend(measured_nm, psfs)
-    result = []
-    for nm, own in zip(bands_nm, members, strict=True):
-        place = float(np.interp(nm, measured_nm, np.arange(len(psfs))))
-        before, share = int(place), place % 1
-        if own.any() or not share:
-            result.append(psfs[own].mean(0) if own.any() else psfs[before])
-        else:
-            result.append(blend(psfs[before], psfs[before + 1], share))
-    stack = np.array(result)
+    stack, missing = np.tensordot(members.astype(np.float32), psfs, 1), ~members.any(1)
+    if missing.any():
+        stack[missing] = psfs_at(measured_nm, psfs, bands_nm[missing])
     return stack / stack.sum((1, 2), keepdims=True)
+
+
+def psfs_at(measured_nm: np.ndarray, psfs: np.ndarray, nm: np.ndarray) -> np.ndarray:
+    """Each from the two measured PSFs around it. Beyond the ends, the last one holds."""
+    blend, result = _better_blend(measured_nm, psfs), []
+    for place in np.interp(nm, measured_nm, np.arange(len(psfs))).tolist():
+        before, share = int(place), place % 1
+        result.append(blend(psfs[before], psfs[before + 1], share) if share else psfs[before])
+    return np.array(result)
 
 
 def cross_fade(first: np.ndarray, second: np.ndarray, share: float) -> np.ndarray:
@@ -85,7 +88,7 @@ def _better_blend(nm: np.ndarray, psfs: np.ndarray) -> _Blend:
             total += np.square(blend(psfs[at - 1], psfs[at + 1], share) - psfs[at]).sum()
         return total
 
-    return min(morph, cross_fade, key=error)
+    return morph if error(morph) <= _CLEARLY_BETTER * error(cross_fade) else cross_fade
 
 
 def _lobes(psf: np.ndarray) -> np.ndarray:

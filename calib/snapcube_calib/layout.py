@@ -12,6 +12,7 @@ from snapcube.errors import SnapcubeError
 _LIT_SHARES = 0.2, 0.5  # of a sub-image's level; the higher one is for gaps with stray light
 _SEAM_STEP = 0.03
 _SMALLEST_SIDE = 16
+_MOST_UNLIT = 0.02  # of a sub-image's middle; more is a gap that the layout does not have
 
 
 def find_layout(light: np.ndarray, grid: Shape) -> tuple[Layout, np.ndarray]:
@@ -25,7 +26,10 @@ def find_layout(light: np.ndarray, grid: Shape) -> tuple[Layout, np.ndarray]:
     boxes = np.array([_box(owners, view) for view in range(1, len(parts) + 1)])
     if boxes[:, 2:].min() < _SMALLEST_SIDE or (boxes[:, 2:] < 0.6 * boxes[:, 2:].max(0)).any():
         raise _misfit(grid)
-    return Layout(grid, boxes), owners > 0
+    layout = Layout(grid, boxes)
+    if any(_middle(owners[window] == 0).mean() > _MOST_UNLIT for window in layout.windows):
+        raise _misfit(grid)
+    return layout, owners > 0
 
 
 def lit_pixels(light: np.ndarray, layout: Layout) -> np.ndarray:
@@ -42,9 +46,13 @@ def _misfit(grid: Shape) -> SnapcubeError:
     )
 
 
+def _middle(image: np.ndarray) -> np.ndarray:
+    rows, columns = (side // 5 for side in image.shape)
+    return image[rows : image.shape[0] - rows, columns : image.shape[1] - columns]
+
+
 def _central_level(image: np.ndarray) -> float:
-    rows, columns = (side // 4 for side in image.shape)
-    return float(np.median(image[rows : len(image) - rows : 2, columns : -columns or None : 2]))
+    return float(np.median(_middle(image)[::2, ::2]))
 
 
 def _cells(light: np.ndarray, grid: Shape) -> list[tuple[slice, slice]]:

@@ -106,10 +106,12 @@ class Merger:
     ) -> None:
         """Each exposure must agree with the next, on the pixels that both measure well."""
         for at, after in pairwise(range(len(group))):
-            floor = 10 * group[at].noise / group[at].time
-            both = valid[at] & valid[after] & (rates[at] + rates[after] > 2 * floor)
+            noise = group[at].noise / group[at].time
+            both = valid[at] & valid[after] & (rates[at] + rates[after] > 6 * noise)
             short, long = rates[at][both].sum(), rates[after][both].sum()
-            if both.sum() >= 20 and abs(long - short) > _EXPOSURE_TOLERANCE * max(long, short):
+            # Picking the bright pixels favours those whose noise is upward.
+            allowed = noise[both].sum() / 2 + 6 * np.linalg.norm(noise[both])
+            if abs(long - short) > max(_EXPOSURE_TOLERANCE * max(long, short), allowed):
                 raise SnapcubeError(
                     f"{group[after].path} is {long / max(short, 1e-9):.2f} times as bright as "
                     f"{group[at].path.name} predicts; check the exposures in their names and the "

@@ -7,7 +7,7 @@ from snapcube.errors import SnapcubeError
 from snapcube.formats.arrays import reading
 from snapcube_calib.captures import Captures, shots_in
 from snapcube_calib.findings import FieldPoint, Findings
-from snapcube_calib.interpolation import psfs_in_bands
+from snapcube_calib.interpolation import psfs_at
 from snapcube_calib.kernels import BACKGROUND_ERROR, Kernels, crop_kernels
 from snapcube_calib.spots import read_spots
 
@@ -47,7 +47,7 @@ def _compare(name: str, kernels: Kernels, calibration: Calibration) -> FieldPoin
         raise SnapcubeError(
             f"{kernels.paths[0]} has too little light within the bands; lengthen the exposure"
         )
-    central = np.array([psfs_in_bands(optics.wavelengths_nm, psf, nm) for psf in optics.psf])
+    central = np.array([psfs_at(optics.wavelengths_nm, psf, nm) for psf in optics.psf])
     expected = np.fft.fft2(central[lit] * kernels.sums[lit][:, None, None], (size, size))
     measured = np.fft.fft2(kernels.planes[lit])
     # A common shift is only where the origin was put, so take the best of a fine grid of them.

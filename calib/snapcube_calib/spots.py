@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 _MOST_THREADS = 4
 _BIN = 4
+_GHOST_SHARE = 0.2  # a second spot this bright is no reflection of the first
 _BACKGROUND_FROM = 0.8  # PSF sizes from the spot
 _FEWEST_BACKGROUND = 100
 
@@ -48,14 +49,17 @@ def translation(shift: np.ndarray) -> np.ndarray:
     return np.array([[1, 0, shift[0]], [0, 1, shift[1]], [0, 0, 1]], float)
 
 
-def _locate(image: np.ndarray, size: float) -> np.ndarray | None:
-    """The (x, y) of the brightest blob of about `size` pixels, if one stands out."""
+def _blobs(image: np.ndarray, size: float) -> list[np.ndarray]:
+    """The (x, y) of the two brightest blobs of about `size` pixels, as far as they stand out."""
     blob = cv2.GaussianBlur(image, (0, 0), max(size / 4, 0.7))
     blob -= cv2.blur(image, (int(2 * size) | 1,) * 2)
-    row, column = np.unravel_index(blob.argmax(), blob.shape)
-    if blob[row, column] <= 4 * np.median(np.abs(np.diff(image))):
-        return None
-    return np.array([column, row], float)
+    least = max(4 * np.median(np.abs(np.diff(image))), _GHOST_SHARE * blob.max(), 0)
+    found: list[np.ndarray] = []
+    while len(found) < 2 and blob.max() > least:
+        row, column = map(int, np.unravel_index(blob.argmax(), blob.shape))
+        found.append(np.array([column, row], float))
+        cv2.circle(blob, (column, row), int(2 * size) + 2, (0,), cv2.FILLED)
+    return found
 
 
 def read_spots(captures: Captures, shots: list[Shot], calibration: Calibration, size: int) -> Spots:
@@ -126,13 +130,18 @@ class _Sweep:
         """A window of the sensor around the view's spot, and the spot's (x, y) in it."""
         corner, sides = self._calibration.layout.boxes[view].reshape(2, 2)
         first, last = -(-corner // _BIN), (corner + sides) // _BIN
-        found = _locate(binned[first[1] : last[1], first[0] : last[0]], self._size / _BIN)
-        if found is None:
+        found = _blobs(binned[first[1] : last[1], first[0] : last[0]], self._size / _BIN)
+        if not found:
             raise SnapcubeError(
                 f"{self._folder} shows no spot of light in view {view}; aim at the pinhole, "
                 "darken the room and lengthen the exposures"
             )
-        spot, reach = (found + first) * _BIN + (_BIN - 1) / 2, self._size + 2 * _BIN
+        if len(found) > 1:
+            raise SnapcubeError(
+                f"{self._folder} shows several spots in view {view}; check layout, keep the "
+                "pinhole still during the sweep, and cover any other light"
+            )
+        spot, reach = (found[0] + first) * _BIN + (_BIN - 1) / 2, self._size + 2 * _BIN
         start = np.maximum(spot.astype(int) - reach, corner)
         stop = np.minimum(spot.astype(int) + reach + 1, corner + sides)
         return (slice(start[1], stop[1]), slice(start[0], stop[0])), spot - start

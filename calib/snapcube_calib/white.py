@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import cv2
+import numpy as np
 
 from snapcube.calibration import Calibration
 from snapcube.errors import SnapcubeError

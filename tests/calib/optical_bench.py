@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 import tifffile
+from scipy.fft import irfft2, next_fast_len, rfft2
 from scipy.ndimage import map_coordinates
 from scipy.signal import fftconvolve
 
@@ -102,8 +103,11 @@ class Bench:
 
     def views(self, cube):
         """Of a (B, field, field) scene, which is mirrored past its edges."""
-        padded = np.pad(cube, [(0, 0)] + [(self.optics.reach,) * 2] * 2, "reflect")
-        return np.array([fftconvolve(padded, k, "valid", axes=(1, 2)).sum(0) for k in self.kernels])
+        padded = np.pad(np.float32(cube), [(0, 0)] + [(self.optics.reach,) * 2] * 2, "reflect")
+        shape = [next_fast_len(side, True) for side in padded.shape[1:]]
+        spectra, skip = rfft2(padded, shape), 2 * self.optics.reach
+        views = [irfft2((spectra * rfft2(k, shape)).sum(0), shape) for k in self.kernels]
+        return np.array(views)[:, skip : padded.shape[1], skip : padded.shape[2]]
 
     def scene(self, cube):
         return self.mosaic(self.views(cube)) * WHITE_COUNTS
@@ -206,3 +210,12 @@ def colour_checker(side, degrees=0.0):
     )
     cube = np.vstack([spectra, np.full(len(NM), 0.03)]).T[:, labels]
     return cube.astype(np.float32), centres @ turn[:, :2].T + turn[:, 2], spectra
+
+
+def describe(folder, text):
+    with (folder / "camera.yaml").open("a") as file:
+        file.write(text + "\n")
+
+
+def write_table(path, nm, *columns):
+    np.savetxt(path, np.c_[nm, np.transpose(columns)], delimiter=",")

@@ -143,16 +143,23 @@ def _split(path: Path, lines: list[str]) -> tuple[list[str], list[_Row]]:
     if not found:
         raise _not_a_table(path)
     rows = rows[found[0] : found[-1] + 1]
-    above = [
-        comment.sub("", line, 1) if comment.match(line) else line
-        for n, line in body
-        if n < rows[0][0]
-    ]
-    headings = [_cells(line, separator) for line in above[-3:]]
-    width = len(rows[0][1])
-    fitting = [cells for cells in headings if len(cells) == width and all(cells[1:2])]
-    named = [cells for cells in fitting if any(map(_WAVELENGTH.search, cells))]
-    return (named or fitting[::-1] or [[]])[0], rows
+    if len(rows) > 1 and _is_label(rows[0][1][0]) and _is_number(rows[1][1][0]):
+        return rows[0][1], rows[1:]  # columns with numbers for names
+    above = [comment.sub("", x, 1) if comment.match(x) else x for n, x in body if n < rows[0][0]]
+    width = max(_width(cells) for _, cells in rows)
+    headings = [cells for line in above[-3:] if _width(cells := _cells(line, separator)) == width]
+    named = [cells for cells in headings if any(map(_WAVELENGTH.search, cells))]
+    plain = [cells for cells in headings[::-1] if not any(map(_is_number, cells))]
+    return [*named, *plain, []][0], rows
+
+
+def _width(cells: list[str]) -> int:
+    """Without the empty cells that spreadsheets add at the end."""
+    return max((at for at, cell in enumerate(cells, start=1) if cell), default=0)
+
+
+def _is_label(cell: str) -> bool:
+    return bool(cell) and not _is_number(cell)
 
 
 def _is_plain_data(cells: list[str], separator: str) -> bool:
@@ -163,11 +170,12 @@ def _is_plain_data(cells: list[str], separator: str) -> bool:
 def _runs_across(header: list[str], rows: list[_Row]) -> bool:
     """Whether the wavelengths fill the first row, not the first column."""
     cells = rows[0][1]
-    if header or len(cells) < 4 or not all(map(_is_number, filter(None, cells[1:]))):
+    if _is_label(cells[0]):
+        return True
+    if header or _width(cells) <= max(len(rows), 3):
         return False
-    steps = np.diff([_value(cell) for cell in cells[1:] if cell])
-    ordered = bool((steps > 0).all() or (steps < 0).all())
-    return ordered and (len(cells) > len(rows) or bool(_WAVELENGTH.search(cells[0])))
+    values = np.array([_value(cell) for cell in cells if _is_number(cell)])
+    return abs(np.sign(np.diff(values)).mean()) == 1 and nanometres(values) is not None
 
 
 def _value(cell: str) -> float:
@@ -184,12 +192,11 @@ def _numbers(path: Path, rows: list[_Row]) -> np.ndarray:
                 raise SnapcubeError(
                     f"{path}, line {number}: {cell[:40]!r} is not a number; correct or remove it"
                 )
-    widths = [len(cells) for _, cells in rows]
-    usual = max(set(widths), key=widths.count)
+    width = max(_width(cells) for _, cells in rows)
     for number, cells in rows:
-        if any(cells[usual:]) or (len(cells) < usual and usual > 2):
+        if 1 < len(cells) < width:
             raise SnapcubeError(
-                f"{path}, line {number}: {len(cells)} values, where other rows have {usual}; "
+                f"{path}, line {number}: {len(cells)} values, where another row has {width}; "
                 "give every row the same columns"
             )
     return table

@@ -46,13 +46,18 @@ def _patch_drifts(views: np.ndarray) -> list[float]:
         patches = views[:, top : top + side, left : left + side].astype(np.float32)
         fields = [edge_field(p - cv2.GaussianBlur(p, (0, 0), _HALO_PX)) for p in patches]
         spectra = [edge_spectrum(field, window, window.shape) for field in fields]
+        here = {0: np.zeros(2)}
         for view, found in enumerate(shifts, start=1):
             # Where the first view's colour shows other edges, the view before is nearer in colour.
             for other in dict.fromkeys((0, view - 1)):
                 scores = correlation(spectra[other], spectra[view])
                 shift, score = best_shift(scores)
-                if score > enough and runner_up(scores, _PEAK_RADIUS) < _RIDGE * score:
-                    found.append(float(np.hypot(*shift)))
+                if (
+                    score > enough
+                    and runner_up(scores, _PEAK_RADIUS, 2 * _PEAK_RADIUS) < _RIDGE * score
+                ):
+                    here[view] = shift + here.get(other, 0)
+                    found.append(float(np.hypot(*here[view])))
                     break
     return [median_low(found) for found in shifts if len(found) >= _FEWEST_MATCHES]
 

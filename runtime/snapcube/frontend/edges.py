@@ -36,9 +36,8 @@ def best_shift(scores: np.ndarray) -> tuple[np.ndarray, float]:
     return np.array(shift), float(scores[row, column])
 
 
-def runner_up(scores: np.ndarray, radius: int) -> float:
-    """The best score that lies more than `radius` pixels from the peak."""
-    row, column = np.unravel_index(scores.argmax(), scores.shape)
-    others = scores.copy()
-    cv2.circle(others, (int(column), int(row)), radius, (0,), cv2.FILLED)
-    return float(others.max())
+def runner_up(scores: np.ndarray, beyond: int, within: int) -> float:
+    """The best score in this range of distances from the peak."""
+    centre = tuple(map(int, np.unravel_index(scores.argmax(), scores.shape)[::-1]))
+    ring = cv2.circle(np.zeros(scores.shape, np.uint8), centre, within, (1,), cv2.FILLED)
+    return cv2.minMaxLoc(scores, cv2.circle(ring, centre, beyond, (0,), cv2.FILLED))[1]

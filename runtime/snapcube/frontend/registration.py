@@ -96,7 +96,7 @@ def _search(fixed: np.ndarray, moving: np.ndarray) -> np.ndarray:
         trials.append((correlation(target, spectrum(turned)), turn))
     scores, turn = max(trials, key=lambda trial: trial[0].max())
     shift, score = best_shift(scores)
-    if score > 0.3 and runner_up(scores, 4) > _AMBIGUOUS * score:
+    if score > 0.3 and runner_up(scores, 4, max(shape)) > _AMBIGUOUS * score:
         raise SnapcubeError(
             "the pattern repeats, so several shifts fit; keep the whole chart in every view"
         )
