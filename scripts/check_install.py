@@ -1,0 +1,36 @@
+"""Install the last commit outside the checkout, from a wheel and from a git URL; run the demo."""
+
+import subprocess
+import sys
+import tempfile
+import venv
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+
+
+def run(*command: object, folder: Path) -> None:
+    subprocess.run(list(map(str, command)), cwd=folder, check=True)
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        pip = sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"
+        run(*pip, "wheel", "--no-deps", CHECKOUT, folder=folder)
+        venv.create(folder / "venv")
+        inside = *pip, "--python", folder / "venv/bin/python"
+        for place, source in (
+            (folder / "wheel", next(folder.glob("snapcube-*.whl"))),
+            (folder / "git", f"git+{CHECKOUT.as_uri()}"),
+        ):
+            place.mkdir()
+            run(*inside, "install", "--no-compile", source, folder=place)
+            run(folder / "venv/bin/snapcube", "demo", "--frames", 3, folder=place)
+            if not (any(place.rglob("*.hdr")) and any(place.rglob("*.png"))):
+                sys.exit(f"installed from {source}, the demo left no cube or no picture")
+            run(*inside, "uninstall", "--yes", "snapcube", folder=place)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,139 @@
+"""Each method, on scenes rendered by direct convolution."""
+
+import logging
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+
+from snapcube import Pipeline
+from snapcube.cameras import open_camera
+from snapcube.devices import open_device
+from snapcube.measurement import Measurement
+from snapcube.optics import Optics
+from snapcube.solvers.choice import choose
+from truth import capture, decibels, direct_views, random_optics
+
+LIVE = [(camera, method) for camera in ("array", "lens") for method in ("linear", "tv", "network")]
+EVERY = [*LIVE, ("lens", "guided")]
+pipeline = cache(Pipeline)
+
+
+def score(chosen, shape=(96, 96), seeds=(0, 1, 2)):
+    pairs = (capture(chosen.camera, shape, seed) for seed in seeds)
+    return np.mean([decibels(chosen.reconstruct(views).data, truth) for views, truth in pairs])
+
+
+@pytest.mark.parametrize(("camera", "linear_db"), [("array", 27), ("lens", 21)])
+def test_each_method_beats_the_simpler_one(camera, linear_db):
+    linear, tv, network = (score(pipeline(camera, m)) for m in ("linear", "tv", "network"))
+    assert linear > linear_db
+    assert tv > linear
+    assert network > tv + 0.5
+
+
+def test_guided_is_as_good_as_the_network_and_knows_where_it_errs():
+    guided = pipeline("lens", "guided")
+    assert score(guided) > score(pipeline("lens", "network")) - 0.3
+    views, truth = capture("lens", (96, 96))
+    cube = guided.reconstruct(views)
+    error = ((cube.data - truth) ** 2).sum(0)
+    doubted = cube.uncertainty > np.median(cube.uncertainty)
+    assert error[doubted].mean() > 3 * error[~doubted].mean()
+    assert 0.25 < cube.uncertainty.mean() / error.mean() < 4
+
+
+@pytest.mark.parametrize(("camera", "method"), EVERY)
+def test_exposure_scales_the_cube_and_nothing_else(camera, method):
+    views, _ = capture(camera, (40, 56))
+    bright, dim = (pipeline(camera, method).reconstruct(views * k).data for k in (1, 1 / 64))
+    np.testing.assert_allclose(64 * dim, bright, atol=1e-3)
+    assert not pipeline(camera, method).reconstruct(0 * views).data.any()
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 70), (33, 17)])
+@pytest.mark.parametrize(("camera", "method"), EVERY)
+def test_any_size_keeps_the_brightness(camera, method, shape):
+    optics = open_camera(camera).optics
+    views = np.broadcast_to(0.4 * optics.white_levels[:, None, None], (optics.channels, *shape))
+    data = pipeline(camera, method).reconstruct(views).data
+    assert data.shape == (31, *shape)
+    assert data.mean() == pytest.approx(0.4, rel=0.15)
+
+
+@pytest.mark.parametrize("method", ["linear", "tv", "network"])
+def test_saturated_and_unseen_pixels_are_missing_data(method):
+    optics = open_camera("array").optics
+    views, truth = capture("array", (96, 96), seed=2)
+    limit = np.quantile(views[1], 0.6)
+    saturated = np.zeros(views.shape, bool)
+    saturated[1] = views[1] > limit
+    valid = ~saturated
+    valid[2, :, :24] = False
+    clipped = np.where(saturated, limit, views).astype(np.float32)
+    clipped[2, :, :24] = views[2, :, 24:25]
+    device = open_device("cpu")
+    solver = choose(optics, method, None, device, 0, {}).solver(optics, device)
+    believed, masked = (
+        decibels(np.tensordot(solver.basis, solver.solve(given).coefficients, 1), truth)
+        for given in (Measurement(clipped), Measurement(clipped, valid, saturated))
+    )
+    assert masked > believed + 2
+
+
+@pytest.mark.parametrize("method", ["tv", "network"])
+def test_a_stream_keeps_its_accuracy_and_a_cut_leaves_no_ghost(method):
+    optics, device = open_camera("lens").optics, open_device("cpu")
+    solver = choose(optics, method, None, device, 0, {}).solver(optics, device)
+    views, truth = capture("lens", (96, 120), seed=1)
+    memory, warm_frames = (), 0
+    for frame in range(24):
+        place = np.s_[:, :, frame // 2 : frame // 2 + 96]
+        solution = solver.solve(Measurement(views[place]), memory)
+        memory = solution.memory
+        if frame % 8 == 7:
+            alone = solver.solve(Measurement(views[place]))
+            streamed, cold = (
+                decibels(np.tensordot(solver.basis, one.coefficients, 1), truth[place])
+                for one in (solution, alone)
+            )
+            assert streamed > cold - 0.7
+            warm_frames += streamed != cold
+    assert warm_frames
+    other = capture("lens", (96, 96), seed=2)[0]
+    partly = views[place].copy()
+    partly[:, 30:60, 30:60] = other[:, 30:60, 30:60]
+    for cut in (Measurement(other), Measurement(partly)):
+        after = solver.solve(cut, memory).coefficients
+        np.testing.assert_array_equal(after, solver.solve(cut).coefficients)
+
+
+def test_views_that_nearly_repeat_each_other_do_not_blow_up():
+    optics, order = open_camera("array").optics, [0, 1, 2, 3, 0, 1]
+    response = np.concatenate([optics.response, optics.response[:2, ::-1]])
+    six = Optics(optics.wavelengths_nm, response, optics.psf[order], np.array(0.001))
+    assert score(Pipeline(six, "linear")) > 20
+
+
+def test_the_bundled_model_serves_another_grid_and_more_apertures():
+    optics, bands = open_camera("array").optics, np.s_[3::2]
+    nm = optics.wavelengths_nm[bands]
+    response = np.exp(-0.5 * ((nm - np.linspace(440, 680, 6)[:, None]) / 35) ** 2)
+    psf = optics.psf[[0, 1, 1, 2, 2, 3]][:, bands]
+    other = Optics(nm, response / response.sum(1, keepdims=True), psf, np.array(0.008))
+    learned = Pipeline(other)
+    assert learned.method == "network"
+    assert score(learned) > score(Pipeline(other, "linear")) + 0.5
+
+
+def test_the_bundled_model_steps_aside_outside_its_wavelengths(caplog):
+    optics = random_optics(4, 8, 3, sigma=1e-3)
+    infrared = replace(optics, wavelengths_nm=np.linspace(700, 1000, 8))
+    with caplog.at_level(logging.WARNING):
+        chosen = Pipeline(infrared)
+    assert chosen.method == "linear"
+    assert "it knows 400 to 700 nm" in caplog.text
+    scene = np.ones((8, 20, 20)) * np.linspace(0.2, 0.6, 8)[:, None, None]
+    views, truth = direct_views(infrared, scene)
+    assert decibels(chosen.reconstruct(views).data, truth) > 24

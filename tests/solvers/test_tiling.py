@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.ndimage import maximum_filter
+
+from snapcube.cameras import open_camera
+from snapcube.devices import open_device
+from snapcube.measurement import Measurement
+from snapcube.models import Model
+from snapcube.prior import Prior
+from snapcube.solvers.coloured import ColouredSolver
+from snapcube.solvers.linear import LinearSolver
+from snapcube.solvers.refined import RefinedSolver
+from snapcube.solvers.tiling import in_tiles
+from snapcube.solvers.tv import TvSolver
+from truth import capture, decibels
+
+sides = st.integers(1, 90)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(sides, sides, st.integers(8, 60), st.integers(0, 9), st.sampled_from([1, 2, 8]))
+def test_local_work_is_the_same_in_tiles(height, width, longest, halo, multiple):
+    image, shapes = np.random.default_rng(0).random((2, height, width)), set()
+
+    def work(tile):
+        shapes.add(tile.shape[1:])
+        return maximum_filter(tile, (1, 2 * halo + 1, 2 * halo + 1), mode="nearest")
+
+    tiled = in_tiles(work, [image], longest, halo, multiple)
+    [shape] = shapes
+    assert shape[0] % multiple == shape[1] % multiple == 0
+    assert max(shape) <= max(longest + multiple, 3 * (halo + multiple))
+    np.testing.assert_array_equal(tiled, work(image))
+
+
+def solver(camera, kind, longest_tile):
+    optics = open_camera(camera).optics
+    if kind in (LinearSolver, TvSolver):
+        return kind(optics, Prior.load(), longest_tile)
+    model = Model.bundled(camera)
+    engine = open_device("cpu").open_engine(model.folder / "network.onnx")
+    return kind(optics, model.prior, model.manifest.network, engine, longest_tile)
+
+
+@pytest.mark.parametrize(
+    ("camera", "kind", "least_db"),
+    [
+        ("array", LinearSolver, 55),
+        ("array", RefinedSolver, 55),
+        ("lens", TvSolver, 38),
+        ("lens", ColouredSolver, 36),
+    ],
+)
+def test_tiles_agree_with_the_whole_frame(camera, kind, least_db):
+    views, _ = capture(camera, (96, 640))
+    whole, tiled = (
+        np.tensordot(one.basis, one.solve(Measurement(views)).coefficients, 1)
+        for one in (solver(camera, kind, 640), solver(camera, kind, 480))
+    )
+    assert not np.array_equal(tiled, whole)
+    assert decibels(tiled, whole) > least_db
