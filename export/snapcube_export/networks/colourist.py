@@ -11,9 +11,11 @@ from snapcube import manifest
 from snapcube.prior import Prior
 from snapcube.solvers.coloured import COLOUR_BIN
 from snapcube_export.networks.base import Graph, Network, Options, channels_last
+from snapcube_export.networks.residual_denoiser import ResidualDenoiser
 from snapcube_export.networks.unet import UNet, UNetShape, conv, double
 
 _RANK = 6
+_MOST_COLOUR = 5.0
 _DIM = 0.02  # of the working level; below this, brightness is mostly noise
 
 
@@ -62,8 +64,9 @@ class Colourist(Network):
         self.read_gradients = conv(2 * rank, fine, 4, 2, gain=1.4)
         self.read_fine, self.read_ratios = conv(fine, width, 2, 2), conv(4 * rank, width, 1)
         self.unet = UNet(options)
-        self.write_coarse = conv(width, rank + 1, 1, gain=0.02)
+        self.write_coarse = conv(width, rank + 2, 1, gain=0.02)
         self.grow, self.write_fine = conv(width, fine, 1), conv(fine, 4 + rank - 1, gain=0.02)
+        self.denoiser = ResidualDenoiser(rank)
 
     @classmethod
     def working_prior(cls, fitted: Prior) -> Prior:
@@ -78,17 +81,19 @@ class Colourist(Network):
             grown = functional.interpolate(self.grow(features), scale_factor=2)
             detail = self.write_fine((fine + grown).relu())
         coarse, detail = coarse.float().contiguous(), detail.float().contiguous()
-        colour = belief[:, 1:] + coarse[:, 2:] / 2
+        # Bounded and forgetful, or it would run away in the dark, where nothing checks it.
+        colour = belief[:, 1:] * (coarse[:, 2:3] + 2).sigmoid() + coarse[:, 3:] / 2
+        colour = _MOST_COLOUR * (colour / _MOST_COLOUR).tanh()
         touch = functional.pixel_shuffle(detail[:, :4] * double(level) / 8, 2)
         # A black pixel has no spectrum at all, so brightness only approaches 0.
         brightness = functional.softplus((scene[:, :1] + touch) * 250) / 250 + 1e-4
         ratio = double(double(colour) + detail[:, 4:] / 4)
         estimate = torch.cat([brightness, brightness * ratio], 1)
         # The error has a share that grows with brightness, and one that does not.
-        doubts = coarse[:, :2].clamp(-6, 4)
-        shares = double(doubts.exp(), COLOUR_BIN)
+        doubts = functional.softplus(coarse[:, :2] + 0.5) + 0.01
+        shares = double(doubts, COLOUR_BIN)
         error = shares[:, :1] * brightness.detach() + shares[:, 1:] * _DIM
-        return torch.cat([(4 - doubts[:, :1]) / 2, colour], 1), estimate, error
+        return torch.cat([2 / (1 + doubts[:, :1]), colour], 1), estimate, error
 
     def graphs(self) -> dict[str, Graph]:
         def inputs(rows: int, columns: int) -> dict[str, Tensor]:

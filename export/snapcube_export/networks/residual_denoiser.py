@@ -1,0 +1,44 @@
+"""The compact denoiser: what the colourist's error may be, given its estimate."""
+
+import torch
+from torch import Tensor, nn
+
+from snapcube.denoiser_manifest import Schedule
+from snapcube_export.networks.base import Graph, channels_last
+from snapcube_export.networks.unet import UNet, UNetShape, conv
+
+_SHAPE = UNetShape(widths=(32, 32, 48), down=(1, 1, 2), up=(1, 1, 0))
+_TIME_WAVES, _TIME_WIDTH = 8, 32
+
+
+class ResidualDenoiser(nn.Module):
+    """It predicts velocity, which stays well scaled when a few steps must span the schedule."""
+
+    def __init__(self, rank: int) -> None:
+        super().__init__()
+        self.rank, self.schedule, width = rank, Schedule(), _SHAPE.widths[0]
+        self.read, self.write = conv(2 * rank + 1, width), conv(width, rank, 1, gain=0.1)
+        self.unet = UNet(_SHAPE)
+        self.time = nn.Sequential(nn.Linear(_TIME_WAVES, _TIME_WIDTH), nn.ReLU())
+        self.biases = nn.ModuleList(nn.Linear(_TIME_WIDTH, wide) for wide in _SHAPE.widths)
+        self.gains = nn.Linear(_TIME_WIDTH, 2 * rank)
+
+    def forward(self, noisy: Tensor, condition: Tensor, timesteps: Tensor) -> Tensor:
+        waves = torch.arange(_TIME_WAVES, device=noisy.device) * torch.pi / self.schedule.timesteps
+        time = self.time((timesteps[:, None] * waves).cos())
+        context = [bias(time)[..., None, None] for bias in self.biases]
+        features = self.read(channels_last(torch.cat([noisy, condition], 1)))
+        learned = self.write(self.unet(features, context)[0])
+        gains = self.gains(time)[..., None, None]
+        return (1 + gains[:, : self.rank]) * learned + gains[:, self.rank :] * noisy
+
+    def graph(self) -> Graph:
+        def inputs(count: int, rows: int, columns: int) -> dict[str, Tensor]:
+            size = rows * self.unet.stride, columns * self.unet.stride
+            return {
+                "noisy": torch.randn(count, self.rank, *size),
+                "condition": torch.randn(count, self.rank + 1, *size),
+                "timesteps": torch.linspace(100, 900, count),
+            }
+
+        return Graph(self, inputs(2, 4, 5), ["velocity"], (0, 2, 3), inputs(3, 7, 2))

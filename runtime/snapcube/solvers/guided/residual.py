@@ -1,0 +1,71 @@
+"""The compact denoiser: it samples what the live network's estimate may have missed."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from snapcube.backends import Array, kernels, namespace
+from snapcube.denoiser_manifest import Residual
+from snapcube.measurement import Measurement
+from snapcube.optics import Optics
+from snapcube.prior import Prior
+from snapcube.solvers.admm import LEVEL_OVER_PEAK
+from snapcube.solvers.base import Solver
+from snapcube.solvers.guided.denoiser import Decoded, Denoiser, Encoding, Observation
+from snapcube.solvers.guided.noise import Noise
+from snapcube.solvers.residual_variable import BIN, UNIT, condition
+
+_LONGEST_TILE = 512
+
+
+class ResidualDenoiser(Denoiser):
+    limit, longest_tile = 6.0, _LONGEST_TILE
+
+    def __init__(self, optics: Optics, prior: Prior, spec: Residual, network: Solver) -> None:
+        def covariance(down: np.ndarray, across: np.ndarray) -> np.ndarray:
+            return prior.covariance(down, across)
+
+        self._network, self.basis, self.covariance = network, network.basis, covariance
+        self.multiple = self.scene_multiple = spec.multiple
+        self.halo = 2 * optics.reach
+
+    def features(self, measurement: Measurement) -> list[Array]:
+        solution = self._network.solve(measurement)
+        assert solution.uncertainty is not None
+        return [solution.coefficients, solution.uncertainty[None, ...] ** 0.5 + 1e-9]
+
+    def encoding(self, observation: Observation) -> Encoding:
+        return _Residual(observation)
+
+
+class _Residual(Encoding):
+    def __init__(self, seen: Observation) -> None:
+        self._estimate, error = map(seen.operator.extend, seen.features)
+        self._scale, self._corner = UNIT * error, (seen.corner[0] // BIN, seen.corner[1] // BIN)
+        binned = [_shrink(part) / LEVEL_OVER_PEAK for part in (self._estimate, error)]
+        self.condition, self._shape = condition(*binned), tuple(binned[0].shape)
+
+    def draw(self, noise: Noise) -> Array:
+        return noise.image(self._corner, self._shape)
+
+    def decode(self, clean: Array) -> Decoded:
+        scene = self._estimate + self._scale * _each(kernels(clean).enlarge, clean)
+
+        # Sums over bins stand in for interpolation's true adjoint, which only blurs a little more.
+        def adjoint(slope: Array) -> Array:
+            return _shrink(slope * self._scale) * BIN**2
+
+        def inverse(moved: Array) -> Array:
+            return clean + _shrink((moved - scene) / self._scale)
+
+        return Decoded(scene, adjoint, inverse)
+
+
+def _shrink(images: Array) -> Array:
+    return _each(kernels(images).shrink, images)
+
+
+def _each(resize: Callable[[Array, int], Array], images: Array) -> Array:
+    xp = namespace(images)
+    planes = resize(xp.reshape(images, (-1, *images.shape[-2:])), BIN)
+    return xp.reshape(planes, (*images.shape[:-2], *planes.shape[-2:]))
