@@ -26,7 +26,7 @@ def main() -> None:
         ):
             place.mkdir()
             run(*inside, "install", "--no-compile", source, folder=place)
-            run(folder / "venv/bin/snapcube", "demo", "--frames", 3, folder=place)
+            run(folder / "venv/bin/snapcube", "demo", "--seconds", 1, folder=place)
             if not (any(place.rglob("*.hdr")) and any(place.rglob("*.png"))):
                 sys.exit(f"installed from {source}, the demo left no cube or no picture")
             run(*inside, "uninstall", "--yes", "snapcube", folder=place)

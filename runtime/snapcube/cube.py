@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from snapcube.backends import Array, like, namespace, to_host
+from snapcube.backends import Array, like, namespace, recycling, to_host
 from snapcube.colour import srgb_codes, srgb_matrix
 from snapcube.errors import SnapcubeError
 from snapcube.resampling import resampling_matrix
@@ -205,7 +205,7 @@ def _expand(basis: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
     if bands == rank and np.array_equal(basis, np.eye(bands)):
         return np.maximum(coefficients, 0, order="C")
     pixels = coefficients.reshape(rank, -1)
-    data = np.empty((bands, pixels.shape[1]), np.float32)
+    data = recycling.empty((bands, pixels.shape[1]))
     zeros = np.zeros(_CHUNK_PIXELS, np.float32)  # NumPy vectorises against a row, but not a scalar
 
     def clip(chunk: slice, values: np.ndarray) -> None:

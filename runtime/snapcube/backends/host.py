@@ -8,6 +8,8 @@ import cv2
 import numpy as np
 import scipy.fft
 
+from snapcube.backends import recycling
+
 _CACHED_VALUES = 32_768
 _THREADED_VALUES = 200_000  # below this, waking threads costs more than it saves
 
@@ -44,7 +46,7 @@ def irfft2(spectra: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
 def mix(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     """A matrix product at each position: (O, I, H, W) and (..., I, H, W) give (..., O, H, W)."""
     outputs, inputs, height, width = matrices.shape
-    mixed = np.empty((*vectors.shape[:-3], outputs, height, width), vectors.dtype)
+    mixed = recycling.empty((*vectors.shape[:-3], outputs, height, width), vectors.dtype)
     rows = max(1, _CACHED_VALUES // (width * outputs))
 
     def work(tops: range) -> None:
@@ -79,7 +81,7 @@ def enlarge(images: np.ndarray, factor: int) -> np.ndarray:
 
 def stack_enlarged(large: np.ndarray, small: np.ndarray) -> np.ndarray:
     """`large`, then `small` enlarged to its size."""
-    stack = np.empty((len(large) + len(small), *large.shape[1:]), np.float32)
+    stack = recycling.empty((len(large) + len(small), *large.shape[1:]))
     stack[: len(large)] = large
     for image, target in zip(small, stack[len(large) :], strict=True):
         cv2.resize(image, target.shape[::-1], target)
