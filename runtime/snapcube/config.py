@@ -173,7 +173,7 @@ class Config(Section):
     device: Annotated[Literal["auto", "cpu", "cuda"], Word] = "auto"
     seed: int = Field(default=0, ge=0)
     refine_model: Location | None = None
-    sampling: Sampling = Sampling()
+    sampling: Sampling = Sampling.model_validate({})
     reflectance: bool = False
     white_patch: Rectangle | None = None
     white_level: float = Field(default=1.0, gt=0, le=1)

@@ -173,9 +173,9 @@ def test_references_give_true_reflectance_and_outlive_a_restart(
 
     def show(light):
         signal = (frame.raw - calibration.dark) * light
-        fake_camera.show((warm_dark + signal).round().clip(0, 4095).astype("u2"), "Mono12")
-        seen = service.loop.counts["captured"]
-        wait_until(lambda: service.loop.counts["captured"] > seen + 10)
+        raw = (warm_dark + signal).round().clip(0, 4095).astype("u2")
+        fake_camera.show(raw, "Mono12")
+        wait_until(lambda: (c := service.loop.capture) and np.array_equal(c.frame.raw, raw))
 
     def spectrum():
         with connect(service.server.url) as cubes:
@@ -186,6 +186,7 @@ def test_references_give_true_reflectance_and_outlive_a_restart(
         return cube[-1].quantity, cube[-1].spectrum(card), cube[-1].info["flags"]
 
     settings = {"camera": calibration_file, "source": genicam(fake_camera, exposure_us=8000)}
+    fake_camera.show(frame.raw, "Mono12")
     service = serve(**settings)
     url = service.server.url
     show(0.8)

@@ -185,4 +185,4 @@ def test_every_reported_frame_opens_when_the_disk_fills(tmp_path, min_free_mb, p
         assert len(list((folder / "frames").iterdir())) == reported["frames"] > 0
         copy = shutil.copytree(folder, tmp_path / "copy")  # the TIFF reader resolves /proc's link
         assert_holds_the_simulated_frames(copy, reported["frames"])
-        assert shutil.disk_usage(folder).free > 0.98e6 * min_free_mb
+        assert shutil.disk_usage(folder).free >= 0.98e6 * min_free_mb

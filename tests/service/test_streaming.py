@@ -93,13 +93,12 @@ def test_a_stalled_client_holds_up_nobody(serve):
         wait_until(lambda: service.loop.counts["cubes"] > counts["sent"] + 10)
         with connect(url) as cubes:
             assert len(list(islice(cubes, 10))) == 10
-        (backlog,) = [
-            size
+        backlog = max(
+            transport.get_write_buffer_size()
             for subscriber in list(service.server._subscribers)
             if (transport := subscriber.request.transport)
-            and (size := transport.get_write_buffer_size())
-        ]
-        assert backlog < 2 * service.loop.result.cube.coefficients.nbytes
+        )
+        assert 0 < backlog < 2 * service.loop.result.cube.coefficients.nbytes
         newest = service.loop.result.cube.info["sequence"]
         assert [next(idle) for _ in range(2)][-1].info["sequence"] >= newest
         assert idle.skipped > 10

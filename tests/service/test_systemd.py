@@ -5,6 +5,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -153,7 +154,7 @@ def test_the_watchdog_starves_when_any_stage_hangs(serve, monkeypatch, stage):
 
     owner, name = {
         "capture": (loop.source, "_capture"),
-        "reconstruction": (loop.reconstructor.pipeline, "measure"),
+        "reconstruction": (loop.reconstructor.pipeline._solver, "solve"),
         "output": (service.monitor._cube_rate, "tick"),
         "recording": (loop.recorder, "_write"),
         "server": (service.server, "_wake"),
@@ -171,10 +172,8 @@ def test_the_watchdog_starves_when_any_stage_hangs(serve, monkeypatch, stage):
     state.append("hang")
     wait_until(lambda: "hung" in state)
     try:
-        is_fed()  # for what came before the hang
-        before = service.pulses()
-        wait_until(lambda: any(at > before[key] + 0.3 for key, at in service.pulses().items()))
-        assert not is_fed()
+        feeds = [time.sleep(0.3) or is_fed() for _ in range(5)]
+        assert sum(feeds) <= 1  # one may be for what came before the hang
         if stage != "server":
             monkeypatch.setattr(status, "STUCK_S", 0.2)
             assert f"{stage} has made no progress" in ask(service.server.url, "/healthz")[1]

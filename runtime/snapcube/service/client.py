@@ -128,9 +128,8 @@ class _Link:
         if isinstance(error, SnapcubeError):
             return error
         if isinstance(error, aiohttp.WSServerHandshakeError):
-            reason = (error.headers or {}).get(
-                "Snapcube-Error", f"HTTP {error.status}; check the URL"
-            )
+            given = error.headers.get("Snapcube-Error") if error.headers else None
+            reason = given or f"HTTP {error.status}; check the URL"
             return SnapcubeError(f"{self._name} refused the connection: {reason}")
         cause = getattr(error, "strerror", None) or type(error).__name__
         return SnapcubeError(f"cannot reach {self._name} ({cause}); is snapcube running there?")

@@ -165,7 +165,7 @@ class Controls:
         """Frames from after the request, that all have the same settings."""
         source, frames = self.loop.source, list[Frame]()
         settings = source.status.settings if isinstance(source, GenICamSource) else None
-        self._tap = tap = Channel(REFERENCE_FRAMES)
+        self._tap = tap = Channel[Frame](REFERENCE_FRAMES)
         try:
             while len(frames) < REFERENCE_FRAMES:
                 if settings and settings.trigger == "Software":

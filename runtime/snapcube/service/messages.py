@@ -76,5 +76,5 @@ def _converted(planes: np.ndarray, dtype: str) -> np.ndarray:
     if hasattr(cv2, "convertFp16"):  # OpenCV 4, which keeps halves in int16
         rows = cv2.convertFp16(rows if to_half else rows.view(np.int16)).view(dtype)
     else:
-        rows = cv2.add(rows, 0.0, dtype=cv2.CV_16F if to_half else cv2.CV_32F)  # type: ignore[call-overload]
+        rows = cv2.add(rows, 0.0, dtype=cv2.CV_16F if to_half else cv2.CV_32F)
     return rows.reshape(planes.shape)

@@ -43,10 +43,7 @@ class Service:
             parts.callback(self.controls.refiner.cancel)
             parts.callback(self.loop.stop)  # first, so that clients get the last cube
             self._parts = parts.pop_all()
-        if isinstance(source := self.loop.source, GenICamSource):
-            self.loop.on_capture.append(
-                lambda _: source.status.camera and self._claim_camera(source.status.camera.serial)
-            )
+        self.loop.on_capture.append(self._narrow_claim)
 
     def start(self) -> None:
         self.loop.start()
@@ -76,8 +73,13 @@ class Service:
             self.monitor.reload_problem = ""
             logger.info("reloaded %s", path)
 
-    def _claim_camera(self, serial: str | None) -> None:
+    def _narrow_claim(self, _capture: object) -> None:
         """With no serial in the config, the claim is on every camera until one is found."""
+        source = self.loop.source
+        if isinstance(source, GenICamSource) and source.status.camera:
+            self._claim_camera(source.status.camera.serial)
+
+    def _claim_camera(self, serial: str | None) -> None:
         if self._claim is None or self._claim[0] != serial:
             held = claim(serial, "the snapcube service")
             self._release_camera()
