@@ -91,7 +91,7 @@ class Pipeline:
         self._repeaters = LastPlan(lambda _shape, on: repeater(on))
 
     def _repeater(self, view_shape: tuple[int, ...]) -> Callable[..., Any]:
-        """A solver keeps its plans for one size, so the graphs that use them go when that changes."""
+        """A solver keeps plans for one size, so the graphs that use them go when that changes."""
         return self._repeaters(view_shape, self.device.on)
 
     def measure(self, frame: np.ndarray | Frame) -> Measurement:

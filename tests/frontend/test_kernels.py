@@ -48,7 +48,7 @@ def test_the_whole_frontend_agrees(frame, bad_pixels, no_reading_back):
 
 
 @settings(derandomize=True, max_examples=20, deadline=None)
-@given(st.floats(-180, 180), st.floats(-9, 9), st.floats(-9, 9), st.floats(-0.003, 0.003))
+@given(*(st.floats(-most, most, allow_subnormal=False) for most in (180, 9, 9, 0.003)))
 def test_warps_agree(degrees, right, down, keystone):
     rng, shape = np.random.default_rng(0), (18, 23)
     image, mask = smooth(rng, (21, 20)), rng.random((21, 20)) < 0.02

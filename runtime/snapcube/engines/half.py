@@ -45,7 +45,7 @@ def for_shapes(graph: Path, shapes: Sequence[tuple[int, ...]]) -> onnx.ModelProt
 def in_half(model: onnx.ModelProto) -> onnx.ModelProto:
     """Convolutions, products and what lies between them in FP16. Inputs and outputs stay FP32.
 
-    So does whatever needs range or precision: ratios, statistics, timesteps, and sums with an input.
+    So does what needs range or precision: ratios, statistics, timesteps, and sums with an input.
     """
     result = onnx.ModelProto()
     result.CopyFrom(model)

@@ -58,7 +58,7 @@ def constant(values: np.ndarray) -> Array:
 
 
 class Graphs:
-    """The first call with new shapes runs as it is. The second also records, and the rest replay."""
+    """The first call with new shapes just runs. The second also records, and the rest replay."""
 
     def __init__(self) -> None:
         self._known: deque[tuple[Any, _Graph]] = deque(maxlen=_MOST_GRAPHS)

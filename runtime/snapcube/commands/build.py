@@ -1,0 +1,67 @@
+"""`snapcube build`"""
+
+from typing import Any
+
+from snapcube.commands import options
+from snapcube.commands.doctor import Size, frame_shape
+
+
+def build(
+    camera: options.Camera = "array",
+    method: options.Method = None,
+    model: options.Model = None,
+    size: Size = None,
+    samples: options.Samples = None,
+    stride: options.Stride = None,
+) -> None:
+    """Build and check this GPU's TensorRT engines, so that no frame has to wait for them."""
+    import numpy as np
+
+    from snapcube.cameras import open_camera
+    from snapcube.devices import gpu_engine, open_cuda
+    from snapcube.engines.cache import cache_folder
+    from snapcube.errors import SnapcubeError
+    from snapcube.models import Model
+    from snapcube.pipeline import Pipeline
+
+    shape, opened = frame_shape(size), open_camera(camera)
+    if shape is None and not opened.has_sensor:
+        raise SnapcubeError(f"{camera} has no sensor to take a size from; give the views' --size")
+    device = open_cuda()
+    try:
+        gpu_engine("TensorRT")
+    except SnapcubeError as error:
+        raise SnapcubeError(
+            f"TensorRT does not load ({error}), and no other engine needs building; "
+            "install it as docs/gpu.md says"
+        ) from error
+    chosen = Model.open(model) if model else Model.bundled(opened.optics.kind)
+    runs = _runs(chosen.manifest, method, samples, stride) if chosen else {}
+    if not runs:
+        raise SnapcubeError("there is no network to build; name a model and a method that has one")
+    for label, settings in runs.items():
+        pipeline = Pipeline(opened, model=model, device=device, **settings)
+        if pipeline.method != settings["method"]:
+            raise SnapcubeError("the bundled model does not suit this camera; name a --model")
+        # One frame meets every size of every graph that these settings use.
+        if opened.has_sensor:
+            pipeline.process(np.zeros(opened.calibration(shape).sensor_shape, np.uint16))
+        elif shape:
+            pipeline.reconstruct(np.zeros((opened.optics.channels, *shape), np.float32))
+        print(f"{label}: ready, and checked against the CPU", flush=True)
+    print(f"the engines are in {cache_folder()}")
+
+
+def _runs(
+    manifest: Any, method: str | None, samples: int | None, stride: int | None
+) -> dict[str, dict[str, Any]]:
+    """The quickest settings of a pipeline that use each graph."""
+    runs: dict[str, dict[str, Any]] = {}
+    if manifest.network:
+        runs[manifest.network.graph] = {"method": "network"}
+    if denoiser := manifest.denoiser:
+        guided = {"method": "guided", "steps": 1, "samples": samples, "stride": stride}
+        runs[denoiser.graph] = guided
+        if denoiser.vjp_graph:
+            runs[denoiser.vjp_graph] = guided | {"guidance": "gradient", "loops": 1}
+    return {graph: run for graph, run in runs.items() if method in (None, run["method"])}
