@@ -39,6 +39,12 @@ class Controls:
         self._tap: Channel[Frame] | None = None
         loop.on_capture.append(self._feed_tap)
 
+    def close(self) -> None:
+        """End whatever is still waiting or working."""
+        if tap := self._tap:
+            tap.close()
+        self.refiner.cancel()
+
     def expose(self, exposure_us: float | None = None, gain_db: float | None = None) -> None:
         asked = {"exposure_us": exposure_us, "gain_db": gain_db}
         changes = {key: value for key, value in asked.items() if value is not None}
@@ -171,9 +177,7 @@ class Controls:
                 if settings and settings.trigger == "Software":
                     self.trigger()
                 if (frame := tap.get(_FRAME_TIMEOUT_S)) is None:
-                    raise SnapcubeError(
-                        f"no frame came for {_FRAME_TIMEOUT_S:g} s; check the camera and trigger"
-                    )
+                    raise SnapcubeError("frames have stopped; check the camera and its trigger")
                 frames = [*(f for f in frames if _settings(f) == _settings(frame)), frame]
         finally:
             self._tap = None

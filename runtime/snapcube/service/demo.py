@@ -67,7 +67,12 @@ def _new_folder(wanted: Path) -> Iterator[Path]:
         yield wanted
         return
     folder = free_name(wanted / "snapcube-demo" if wanted.name in ("", "..") else wanted)
-    folder.mkdir(parents=True)
+    try:
+        folder.mkdir(parents=True)
+    except OSError as error:
+        raise SnapcubeError(
+            f"cannot make {folder} ({error.strerror}); give another --output"
+        ) from error
     try:
         yield folder
     finally:
@@ -117,7 +122,7 @@ def _report(result: Result, rate: float, folder: Path) -> None:
     assert truth is not None
     print(
         f"Speed:    {rate:.1f} frames per second, each a {'×'.join(map(str, cube.shape))} cube "
-        f"({cube.info['sequence'] + 1} frames, with the simulation's own work)\n"
+        f"(the mean of {cube.info['sequence'] + 1}, simulation included)\n"
         f"Accuracy: {psnr(cube.data, truth):.1f} dB PSNR, {sam(cube.data, truth):.3f} rad "
         "spectral angle, against the simulated scene",
         flush=True,

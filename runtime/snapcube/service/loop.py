@@ -23,7 +23,7 @@ from snapcube.sources.genicam import GenICamSource
 
 logger = logging.getLogger(__name__)
 
-_STOP_S = 10.0
+_STOP_S = 20.0  # enough for a slow card to take the recorder's queue
 
 
 class Loop:

@@ -40,7 +40,7 @@ class Service:
             self.server = Server(self.controls, self.monitor) if config.server.enabled else None
             if self.server:
                 parts.callback(self.server.close)
-            parts.callback(self.controls.refiner.cancel)
+            parts.callback(self.controls.close)
             parts.callback(self.loop.stop)  # first, so that clients get the last cube
             self._parts = parts.pop_all()
         self.loop.on_capture.append(self._narrow_claim)
