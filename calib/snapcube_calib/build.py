@@ -40,7 +40,7 @@ def calibrate_folder(
     show(0.2, "Registering the views")
     shots = captures.shots("chart") if calibration.optics.channels > 1 else []
     if chart := Chart(captures, shots, calibration) if shots else None:
-        calibration = chart.register(calibration, findings)
+        calibration = chart.register(calibration, base is None, findings)
         findings.measured.append("chart")
     show(0.3, "PSFs and response")
     calibration = measure_optics(captures, calibration, base is None, findings)

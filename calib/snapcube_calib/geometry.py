@@ -1,6 +1,8 @@
 """Registering the views, from a chart or any flat, textured scene."""
 
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -17,7 +19,9 @@ from snapcube_calib.sensor import clipping_level, repaired
 
 _DETECTION_SIDE = 400
 _ALIKE_NM = 30
-_GOOD_ERROR_PX, _GOOD_RESIDUAL_PX = 0.1, 0.3
+_NEIGHBOURS = 3
+_SURE_PX, _GOOD_ERROR_PX, _WORST_PX = 0.04, 0.08, 0.25  # standard errors
+_GREY_RESIDUAL_PX, _GOOD_RESIDUAL_PX = 0.1, 0.3
 
 
 class Chart:
@@ -37,33 +41,72 @@ class Chart:
             if (frame[window][usable] >= clipping_level(calibration)).mean() > 0.05:
                 raise SnapcubeError(f"{self.path} is saturated; shorten the exposure")
 
-    def register(self, calibration: Calibration, findings: Findings) -> Calibration:
+    def register(self, calibration: Calibration, is_new: bool, findings: Findings) -> Calibration:
         """With nothing known of the optics."""
-        first, found = self._corners(0), []
+        first, found, shifted = self._corners(0), [], False
         for view in range(1, len(self._images)):
             corners = None if first is None else self._corners(view)
             start = None if first is None or corners is None else _through(corners, first)
-            found.append(self._register(view, self._images[0], self._images[view], start))
+            best = self._best(view, found, {0: start}, shift_only=False)
+            if not is_new and not _within(best, _SURE_PX):
+                old = calibration.homographies
+                starts = {other: np.linalg.inv(old[other]) @ old[view] for other in range(view)}
+                moved = self._best(view, found, starts, shift_only=True)
+                if _fits_as_well(moved, best):
+                    best, shifted = moved, True
+            if not _within(best, _WORST_PX):
+                cause = (
+                    best
+                    if isinstance(best, SnapcubeError)
+                    else "too little of it has detail; fill it with a chart"
+                )
+                raise SnapcubeError(f"{self.path}: cannot register view {view}: {cause}")
+            assert isinstance(best, Registration)
+            found.append(best)
+        if shifted:
+            findings.advice.append(
+                "The scene has too little detail for more than shifting the views. That suits a "
+                "new distance; if the lenses have moved, capture a chart."
+            )
         return self._apply(calibration, found, findings)
+
+    def _best(
+        self, view: int, found: list[Registration], starts: dict[int, Any], shift_only: bool
+    ) -> Registration | SnapcubeError:
+        """In a coloured scene, a view shares more with its neighbours than with the first."""
+        results: list[Registration | SnapcubeError] = []
+        for other in dict.fromkeys((0, *range(view)[: -_NEIGHBOURS - 1 : -1])):
+            pair, known = (
+                (self._images[other], self._images[view]),
+                (self._known[other], self._known[view]),
+            )
+            try:
+                result = register(*pair, starts.get(other), known, shift_only)
+            except SnapcubeError as error:
+                results.append(error)
+                continue
+            results.append(result.then(found[other - 1]) if other else result)
+            if _within(results[-1], _SURE_PX):
+                break
+        return min(results, key=lambda each: getattr(each, "error_px", np.inf))
 
     def refine(self, calibration: Calibration, findings: Findings) -> Calibration:
-        """Blur each of two views by the other's PSF, so that unlike halos cannot bias them."""
-        kernels, found = _grey_kernels(calibration.optics, self._images), []
-        for view in range(1, len(self._images)):
-            start = calibration.homographies[view]
+        """Blur each of two views by the other's PSF, so that unlike halos cannot bias them.
+
+        That makes them alike only if the chart is grey, which the residuals tell.
+        """
+        kernels, found = _grey_kernels(calibration.optics, self._images), findings.registrations
+        for view, earlier in enumerate(found, start=1):
+            start = earlier.homography
             fixed = _blurred(self._images[0], kernels[view])
             moving = _blurred(self._images[view], _as_seen_in(kernels[0], start, fixed.shape))
-            found.append(self._register(view, fixed, moving, start))
+            with suppress(SnapcubeError):
+                result = register(fixed, moving, start, (self._known[0], self._known[view]))
+                is_grey = result.residual_px < max(_GREY_RESIDUAL_PX, earlier.residual_px / 2)
+                if is_grey and result.error_px < earlier.error_px + _SURE_PX / 2:
+                    found[view - 1] = result
         _advise(found, findings)
         return self._apply(calibration, found, findings)
-
-    def _register(
-        self, view: int, fixed: np.ndarray, moving: np.ndarray, start: np.ndarray | None
-    ) -> Registration:
-        try:
-            return register(fixed, moving, start, (self._known[0], self._known[view]))
-        except SnapcubeError as error:
-            raise SnapcubeError(f"{self.path}: cannot register view {view}: {error}") from error
 
     def _apply(
         self, calibration: Calibration, found: list[Registration], findings: Findings
@@ -83,6 +126,20 @@ class Chart:
         grey = cv2.convertScaleAbs(image, alpha=240 / max(float(np.quantile(image, 0.99)), 1))
         found, corners = cv2.findChessboardCornersSB(grey, tuple(n - 1 for n in self._squares))
         return corners.reshape(self._squares[1] - 1, -1, 2) * factor if found else None
+
+
+def _within(result: Registration | SnapcubeError, error_px: float) -> bool:
+    return isinstance(result, Registration) and result.error_px <= error_px
+
+
+def _fits_as_well(
+    shifted: Registration | SnapcubeError, free: Registration | SnapcubeError
+) -> bool:
+    if isinstance(shifted, SnapcubeError) or shifted.residual_px > 2 * _GOOD_RESIDUAL_PX:
+        return False
+    if isinstance(free, SnapcubeError) or free.error_px > _WORST_PX:
+        return True
+    return shifted.error_px < free.error_px and shifted.residual_px < 1.5 * free.residual_px
 
 
 def _through(corners: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -190,7 +190,9 @@ class _Session:
         try:
             calibration = measure_sensor(captures, self._base, findings)
             if step == "chart":
-                Chart(captures, captures.shots(step), calibration).register(calibration, findings)
+                Chart(captures, captures.shots(step), calibration).register(
+                    calibration, not self._base, findings
+                )
         except SnapcubeError as error:
             raise SnapcubeError(str(error).replace(recorded.name, step)) from error
 

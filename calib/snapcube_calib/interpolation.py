@@ -9,7 +9,6 @@ from scipy.interpolate import PchipInterpolator
 _MOST_LOBES = 6  # more peaks than this are the ripples of a ring, which do not travel
 _LOBE_SHARE = 0.15
 _MOST_TRIALS = 8
-_CLEARLY_BETTER = 0.6  # the trials span double gaps, which flatters sliding
 
 _Blend = Callable[[np.ndarray, np.ndarray, float], np.ndarray]
 
@@ -88,7 +87,7 @@ def _better_blend(nm: np.ndarray, psfs: np.ndarray) -> _Blend:
             total += np.square(blend(psfs[at - 1], psfs[at + 1], share) - psfs[at]).sum()
         return total
 
-    return morph if error(morph) <= _CLEARLY_BETTER * error(cross_fade) else cross_fade
+    return min(morph, cross_fade, key=error)
 
 
 def _lobes(psf: np.ndarray) -> np.ndarray:

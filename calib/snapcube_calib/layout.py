@@ -29,6 +29,10 @@ def find_layout(light: np.ndarray, grid: Shape) -> tuple[Layout, np.ndarray]:
     layout = Layout(grid, boxes)
     if any(_middle(owners[window] == 0).mean() > _MOST_UNLIT for window in layout.windows):
         raise _misfit(grid)
+    dimmest = min(_central_level(light[window]) for window in layout.windows)
+    spare = cv2.erode(((light > dimmest / 3) & (owners == 0)).view(np.uint8), np.ones((9, 9)))
+    if spare.sum() > 0.25 * (owners == 1).sum():  # a sub-image that the layout leaves out
+        raise _misfit(grid)
     return layout, owners > 0
 
 

@@ -114,5 +114,6 @@ def comparison(each: Comparison, nm: np.ndarray) -> Figure:
         axes.plot(column + across, 0.9 * measured.clip(0, 1.1) - row, color=_ink(0))
         axes.plot(column + across, 0.9 * known - row, "k--", linewidth=0.8)
         axes.text(column + 0.03, 0.75 - row, f"{each.errors[index]:.3f}", size=8)
+    axes.set(xlim=(0, 6), ylim=(-3, 1))
     axes.set_axis_off()
     return figure

@@ -49,7 +49,8 @@ def mapped(homography, points):
 class Bench:
     """The lenses see a field of `side + 2 * MARGIN` pixels, each through its own homography."""
 
-    def __init__(self, optics, grid, side, gap=0, degrees=0.0, seed=0):
+    def __init__(self, optics, grid, side, gap=0, degrees=0.0, seed=0, compression=None):
+        self.compression = compression
         self.optics, self.grid, self.side = optics, grid, side
         self.rng = rng = np.random.default_rng(seed)
         self.field = side + 2 * MARGIN
@@ -99,7 +100,7 @@ class Bench:
 
     def save(self, path, counts):
         path.parent.mkdir(parents=True, exist_ok=True)
-        tifffile.imwrite(path, self.expose(counts))
+        tifffile.imwrite(path, self.expose(counts), compression=self.compression)
 
     def views(self, cube):
         """Of a (B, field, field) scene, which is mirrored past its edges."""

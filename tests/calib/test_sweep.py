@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import tifffile
+from scipy.interpolate import make_interp_spline
 from scipy.ndimage import gaussian_filter
 
 from calib.optical_bench import NM, Bench, small_array, write_table
@@ -117,12 +118,12 @@ def test_two_spots_may_move_apart():
     assert np.abs(result - psfs).max() < 0.05 * psfs.max()
 
 
-@pytest.mark.parametrize("name", ["lens", "array"])
-def test_interpolation_is_no_worse_than_fading_on_diffractive_lenses(name):
+@pytest.mark.parametrize(("name", "ratio"), [("lens", 0.8), ("array", 1.02)])
+def test_interpolation_against_fading_on_diffractive_lenses(name, ratio):
     psfs = open_camera(name).optics.psf[0]
-    faded = (psfs[:-2:2] + psfs[2::2]) / 2
-    result = psfs_in_bands(NM[::2], psfs[::2], NM)
-    assert np.linalg.norm(result[1::2] - psfs[1::2]) < 1.02 * np.linalg.norm(faded - psfs[1::2])
+    faded = make_interp_spline(NM[::5], psfs[::5], k=1)(NM)
+    result = psfs_in_bands(NM[::5], psfs[::5], NM)
+    assert np.linalg.norm(result - psfs) < ratio * np.linalg.norm(faded - psfs)
 
 
 def test_a_fine_sweep_is_averaged_into_bands():

@@ -1,11 +1,11 @@
 """The homography between two pictures of one flat scene, through unlike lenses and colours."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 import scipy.fft
-from scipy.signal.windows import tukey
+from scipy.signal.windows import gaussian, tukey
 
 from snapcube.errors import SnapcubeError
 from snapcube.frontend.edges import best_shift, correlation, edge_field, edge_spectrum, runner_up
@@ -18,6 +18,8 @@ _RIM = 6  # pixels over which the filters feel the edge of the picture
 _LOCAL_PX = 4.0  # contrast may differ between colours from one edge to the next
 _LEAST_AGREEMENT = 0.5  # squared local correlation
 _FEWEST_TILES = 12
+_ALL, _SHIFT = np.eye(8), np.eye(8)[:, [2, 5]]  # which of a homography's terms may change
+_BLOCKS_PER_SIDE = 4
 _MOST_ITERATIONS, _SETTLED_PX = 20, 0.004
 _WORST_RESIDUAL_PX, _WORST_ERROR_PX = 1.0, 0.5
 
@@ -30,16 +32,27 @@ class Registration:
     residual_px: float  # their median length
     error_px: float  # standard error of the homography, as an RMS over the whole picture
 
+    def then(self, onward: "Registration") -> "Registration":
+        """Onto the picture that `onward` lays this one's fixed picture over."""
+        return replace(
+            self,
+            homography=onward.homography @ self.homography,
+            points=transform(onward.homography, self.points),
+            error_px=float(np.hypot(self.error_px, onward.error_px)),
+        )
+
 
 def register(
     fixed: np.ndarray,
     moving: np.ndarray,
     start: np.ndarray | None = None,
     known: tuple[np.ndarray, np.ndarray] | None = None,
+    shift_only: bool = False,
 ) -> Registration:
     """Lay `moving` over `fixed`. With no homography to `start` from, it searches for one.
 
-    `known` masks the pixels of each picture that were really seen.
+    `known` masks the pixels of each picture that were really seen. `shift_only` moves `start`
+    and no more, which takes far less texture, and is all that a new distance changes.
     """
     pictures = [np.ascontiguousarray(picture, np.float32) for picture in (fixed, moving)]
     masks = [m.astype(np.float32) for m in known] if known else list(map(np.ones_like, pictures))
@@ -47,11 +60,19 @@ def register(
     while max(levels[-1][0].shape) > _COARSE_SIDE and min(levels[-1][0].shape) > 64:
         levels.append([cv2.pyrDown(image) for image in levels[-1]])
     halve = np.diag([0.5 ** (len(levels) - 1)] * 2 + [1])
-    matrix = _search(*levels[-1][:2]) if start is None else halve @ start @ np.linalg.inv(halve)
+    target, source = levels[-1][:2]
+    matrix = np.eye(3) if start is None else halve @ start @ np.linalg.inv(halve)
+    if start is None:
+        matrix = _search(target, source, is_near=False)
+    elif shift_only:
+        laid = cv2.warpPerspective(
+            source, matrix, target.shape[::-1], borderMode=cv2.BORDER_REPLICATE
+        )
+        matrix = _search(target, laid, is_near=True) @ matrix
     for depth, level in enumerate(reversed(levels)):
         if depth:
             matrix = np.diag([2, 2, 1]) @ matrix @ np.diag([0.5, 0.5, 1])
-        found = _Refiner(*level).run(matrix)
+        found = _Refiner(level, _SHIFT if shift_only else _ALL).run(matrix)
         matrix = found.homography
     if found.residual_px > _WORST_RESIDUAL_PX:
         raise SnapcubeError(
@@ -80,8 +101,8 @@ def _too_plain() -> SnapcubeError:
     )
 
 
-def _search(fixed: np.ndarray, moving: np.ndarray) -> np.ndarray:
-    """The best turn and shift."""
+def _search(fixed: np.ndarray, moving: np.ndarray, is_near: bool) -> np.ndarray:
+    """The best turn and shift; or the best shift, if the pictures are known to lie near."""
     sides = np.maximum(fixed.shape, moving.shape)
     shape = tuple(scipy.fft.next_fast_len(int(1.5 * side)) for side in sides)
 
@@ -90,7 +111,7 @@ def _search(fixed: np.ndarray, moving: np.ndarray) -> np.ndarray:
         return edge_spectrum(edge_field(image), window, shape)
 
     target, size, trials = spectrum(fixed), moving.shape[::-1], []
-    for degrees in _TURNS_DEGREES:
+    for degrees in [0] if is_near else _TURNS_DEGREES:
         turn = cv2.getRotationMatrix2D((size[0] / 2, size[1] / 2), float(degrees), 1)
         turned = cv2.warpAffine(moving, turn, size, None, cv2.INTER_CUBIC, cv2.BORDER_REPLICATE)
         trials.append((correlation(target, spectrum(turned)), turn))
@@ -100,6 +121,9 @@ def _search(fixed: np.ndarray, moving: np.ndarray) -> np.ndarray:
         raise SnapcubeError(
             "the pattern repeats, so several shifts fit; keep the whole chart in every view"
         )
+    if is_near:  # or else a red object may pass for a blue one of the same shape
+        nearness = np.outer(*(gaussian(side, side / 6, sym=False) for side in shape))
+        shift = best_shift(scores * nearness)[0]
     turn[:, 2] -= shift
     return np.vstack([turn, [0, 0, 1]])
 
@@ -116,9 +140,8 @@ def _interior(mask: np.ndarray) -> np.ndarray:
 class _Refiner:
     """Gauss-Newton steps on `moving = gain * fixed`, with a gain of either sign at each place."""
 
-    def __init__(
-        self, fixed: np.ndarray, moving: np.ndarray, fixed_mask: np.ndarray, moving_mask: np.ndarray
-    ) -> None:
+    def __init__(self, level: list[np.ndarray], terms: np.ndarray) -> None:
+        fixed, moving, fixed_mask, moving_mask = level
         self._fixed, self._moving = (
             detail / (detail.std() + np.float32(1e-30))
             for detail in (band_pass(fixed), band_pass(moving))
@@ -141,7 +164,12 @@ class _Refiner:
             [x, y, one, zero, zero, zero, -x * x, -x * y],
             [zero] * 3 + [x, y, one, -x * y, -y * y],
         )
-        self._jacobian = np.array(rows).transpose(2, 0, 1)  # (tiles, 2, 8)
+        self._jacobian = np.array(rows).transpose(2, 0, 1) @ terms  # (tiles, 2, terms)
+        self._terms = terms
+        self._blocks = (self._points * _BLOCKS_PER_SIDE // self._size).astype(int) @ (
+            1,
+            _BLOCKS_PER_SIDE,
+        )
 
     def run(self, homography: np.ndarray) -> Registration:
         for _ in range(_MOST_ITERATIONS):
@@ -150,8 +178,8 @@ class _Refiner:
             used = strength > 0.05 * np.quantile(strength, 0.95)
             if used.sum() < _FEWEST_TILES:
                 raise _too_plain()
-            step, residuals, error = self._fit(information[used], pull[used], self._jacobian[used])
-            change = np.eye(3) + np.append(step / self._half, 0).reshape(3, 3)
+            step, residuals, error = self._fit(information[used], pull[used], used)
+            change = np.eye(3) + np.append(self._terms @ step / self._half, 0).reshape(3, 3)
             change = self._to_pixels @ change @ np.linalg.inv(self._to_pixels)
             homography = np.linalg.solve(change, homography)
             moved = float(np.sqrt(np.mean(np.square(self._jacobian @ step).sum(1))))
@@ -183,22 +211,30 @@ class _Refiner:
         return np.array([[xx, xy], [xy, yy]]).transpose(2, 0, 1), np.stack([xr, yr], 1)
 
     def _fit(
-        self, information: np.ndarray, pull: np.ndarray, jacobian: np.ndarray
+        self, information: np.ndarray, pull: np.ndarray, used: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, float]:
         """The robust step, what each tile has left after it, and its standard error in pixels."""
         strength = np.trace(information, axis1=1, axis2=2)[:, None, None]
         # A tile with one straight edge says nothing about a shift along it.
         inverse = np.linalg.inv(information + 0.05 * strength * np.eye(2))
+        jacobian = self._jacobian[used]
         normals = jacobian.transpose(0, 2, 1) @ information @ jacobian
         pulls, weights = np.einsum("tij,ti->tj", jacobian, pull), np.ones(len(pull))
+        ridge = 1e-7 * np.trace(normals.sum(0)) * np.eye(pulls.shape[1])
+
+        def solve(weights: np.ndarray) -> np.ndarray:
+            return np.linalg.solve(np.tensordot(weights, normals, 1) + ridge, weights @ pulls)
+
         for _ in range(4):
-            normal = np.tensordot(weights, normals, 1)
-            covariance = np.linalg.inv(normal + 1e-7 * np.trace(normal) * np.eye(8))
-            step = covariance @ (weights @ pulls)
-            left = pull - np.einsum("tij,tj->ti", information, jacobian @ step)
+            left = pull - np.einsum("tij,tj->ti", information, jacobian @ solve(weights))
             residuals = np.einsum("tij,tj->ti", inverse, left)
             lengths = np.hypot(*residuals.T)
             weights = 1 / (1 + (lengths / (2 * np.median(lengths) + 0.02)) ** 2)
-        influence = (weights[:, None] * (pulls - normals @ step)) @ covariance
-        spread = np.square(self._jacobian @ influence.T).sum((1, 2)).mean()
-        return step, residuals, float(np.sqrt(spread * len(pull) / (len(pull) - 8)))
+        # A jackknife over parts of the picture, since neighbouring tiles share their errors.
+        step, blocks = solve(weights), self._blocks[used]
+        changes = np.array([solve(weights * (blocks != each)) - step for each in np.unique(blocks)])
+        return (
+            step,
+            residuals,
+            float(np.sqrt(np.square(self._jacobian @ changes.T).sum((1, 2)).mean())),
+        )
