@@ -14,7 +14,7 @@ def main() -> bool:
     args = parser.parse_args()
     pairs = photograph(args.scenes, args.side)
     common = {"method": "guided", "model": args.model, "samples": args.samples}
-    fourier = trial(pairs, guidance="fourier", **common)
+    fourier = trial(pairs, warm=True, guidance="fourier", **common)
     print(f"fourier      {fourier}", flush=True)
     gradient = trial(pairs, guidance="gradient", steps=50, loops=10, **common)
     print(f"Algorithm 1  {gradient}")

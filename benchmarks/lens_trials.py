@@ -3,6 +3,7 @@
 import argparse
 import time
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -61,14 +62,15 @@ def _one_thread(graph: Path):
     )
 
 
-def trial(pairs: list[tuple[np.ndarray, np.ndarray]], **options) -> Result:
-    """The means over the scenes. The first frame's time includes planning, so it is left out."""
-    device = replace(open_device("cpu"), open_engine=_one_thread)
-    pipeline, rows = snapcube.Pipeline("lens", device=device, **options), []
-    for views, truth in pairs:
+def trial(pairs: list[tuple[np.ndarray, np.ndarray]], warm: bool = False, **options) -> Result:
+    """The means over the scenes, each with its own seed. With `warm`, planning is not timed."""
+    device, rows = replace(open_device("cpu"), open_engine=cache(_one_thread)), []
+    for seed, (views, truth) in enumerate(pairs):
+        pipeline = snapcube.Pipeline("lens", device=device, seed=seed, **options)
+        if warm:
+            pipeline.reconstruct(views)
         start = time.process_time()
         estimate = pipeline.reconstruct(views).data
         seconds = time.process_time() - start
         rows.append([*(metric(estimate, truth) for metric in (psnr, ssim, sam)), seconds])
-    table = np.array(rows)
-    return Result(*table[:, :3].mean(0), table[min(1, len(rows) - 1) :, 3].mean())
+    return Result(*np.mean(rows, axis=0))

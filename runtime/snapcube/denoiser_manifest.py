@@ -45,7 +45,7 @@ class DenoiserSection(Section):
     schedule: Schedule = Schedule()
     samples: int = Field(4, ge=1, le=1000)
     batch: int = Field(8, ge=1, le=1024)
-    steps: int = Field(8, ge=1, le=1000)  # of fourier guidance
+    steps: int = Field(9, ge=1, le=1000)  # of fourier guidance
     noise_scale: PositiveFloat = 1.5  # how far the closed-form step distrusts the measurement
     # Between passes, a prediction moves this many times as far as the closed-form step takes it.
     relaxation: float = Field(2.0, gt=0, le=2)

@@ -27,7 +27,7 @@ def moments(schedule: Schedule, steps: int) -> list[Moment]:
 
 
 def early_moments(schedule: Schedule, steps: int) -> list[Moment]:
-    """Crowded where the noise is strong, since colour is decided there: for 8, 999 down to 287.
+    """Crowded where the noise is strong, since colour is decided there: for 9, 999 down to 267.
 
     The finest detail comes from the closed-form step, so the walk need not reach timestep 0.
     """

@@ -50,6 +50,10 @@ class Encoding(ABC):
     def decode(self, clean: Array) -> Decoded:
         """The scene that a variable without noise stands for."""
 
+    def carry(self, decoded: Decoded, scene: Array) -> tuple["Encoding", Array]:
+        """The encoding for the next pass of fourier guidance, and the corrected scene in it."""
+        return self, decoded.inverse(scene)
+
 
 class Denoiser(ABC):
     basis: np.ndarray  # (B, K), on the camera's wavelengths

@@ -29,18 +29,18 @@ class Unguided:
     """DDIM. The measurement acts only through the denoiser's condition and its decoding."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.xp = problem, namespace(problem.observation.views)
+        self.problem, self.encoding = problem, problem.encoding
+        self.xp = namespace(problem.observation.views)
 
     def sample(self, moments: Sequence[Moment], noise: Noise) -> Array:
         """(samples, K, *scene_shape)"""
-        draw = self.problem.encoding.draw
-        noisy = draw(noise)
+        noisy = self.encoding.draw(noise)
         for now, then in pairwise(moments):
-            noisy = self._advance(noisy, draw(noise), now, then)
+            noisy = self._advance(noisy, noise, now, then)
         return self._finish(noisy, moments[-1])
 
-    def _advance(self, noisy: Array, fresh: Array, now: Moment, then: Moment) -> Array:
-        return advance(*self._separate(noisy, now), fresh, now, then)
+    def _advance(self, noisy: Array, noise: Noise, now: Moment, then: Moment) -> Array:
+        return advance(*self._separate(noisy, now), self.encoding.draw(noise), now, then)
 
     def _separate(self, noisy: Array, moment: Moment) -> tuple[Array, Array]:
         """The clean variable and the noise that the next step is made of."""
@@ -48,10 +48,10 @@ class Unguided:
         return self._clamp(clean), moment.noise_in(noisy, clean)
 
     def _finish(self, noisy: Array, moment: Moment) -> Array:
-        return self.problem.encoding.decode(self._separate(noisy, moment)[0]).scene
+        return self.encoding.decode(self._separate(noisy, moment)[0]).scene
 
     def _predict(self, noisy: Array, moment: Moment) -> Array:
-        clean = self.problem.graphs.clean(noisy, self.problem.encoding.condition, moment)
+        clean = self.problem.graphs.clean(noisy, self.encoding.condition, moment)
         self.problem.on_pass()
         return clean
 
@@ -68,11 +68,12 @@ class FourierGuided(Unguided):
         self._filled = seen.operator.surround(seen.views)
         self._unknown = seen.operator.unknown(seen.valid)
 
-    def _advance(self, noisy: Array, fresh: Array, now: Moment, then: Moment) -> Array:
-        decoded = self.problem.encoding.decode(self._clamp(self._predict(noisy, now)))
+    def _advance(self, noisy: Array, noise: Noise, now: Moment, then: Moment) -> Array:
+        decoded = self.encoding.decode(self._clamp(self._predict(noisy, now)))
         scene = decoded.scene + self._relaxation * (self._agree(decoded.scene) - decoded.scene)
+        self.encoding, clean = self.encoding.carry(decoded, scene)
         # All the noise is new: the predicted noise would bring back what the step corrected.
-        return then.signal * self._clamp(decoded.inverse(scene)) + then.spread * fresh
+        return then.signal * self._clamp(clean) + then.spread * self.encoding.draw(noise)
 
     def _finish(self, noisy: Array, moment: Moment) -> Array:
         return self._agree(super()._finish(noisy, moment))
@@ -102,14 +103,14 @@ class GradientGuided(Unguided):
 
     def _direction(self, noisy: Array, clean: Array, moment: Moment) -> Array:
         problem, seen, xp = self.problem, self.problem.observation, self.xp
-        decoded = problem.encoding.decode(self._clamp(clean))
+        decoded = self.encoding.decode(self._clamp(clean))
         rendered = seen.operator.forward(decoded.scene)
         slope = self._weights * (rendered - seen.views) + TV_WEIGHT * _variation_slope(rendered)
         slope = decoded.adjoint(seen.operator.adjoint(slope))
         slope = slope * xp.astype(xp.abs(clean) <= problem.limit, xp.float32)
         # Only the direction counts, and values near 1 also suit an engine in half precision.
         slope = _unit(slope) * math.sqrt(math.prod(slope.shape[1:]))
-        return _unit(problem.graphs.pull_back(noisy, problem.encoding.condition, moment, slope))
+        return _unit(problem.graphs.pull_back(noisy, self.encoding.condition, moment, slope))
 
 
 def _variation_slope(images: Array) -> Array:

@@ -1,5 +1,7 @@
 """The paper's denoiser: it sees one patch at a time, and knows its bands up to a scale."""
 
+from functools import cached_property
+
 import numpy as np
 
 from snapcube.backends import Array, namespace
@@ -63,40 +65,54 @@ class PatchDenoiser(Denoiser):
 class _Patchwork(Encoding):
     """Only the middle `stride` pixels of a patch, its core, go into the scene.
 
-    The cores cover the margin too, because light comes in from beyond the frame.
+    The cores begin `lead` pixels before the scene does. They cover its margin too, because light
+    comes in from beyond the frame.
     """
 
-    def __init__(self, denoiser: PatchDenoiser, seen: Observation) -> None:
+    def __init__(self, denoiser: PatchDenoiser, seen: Observation, lead: int = 0) -> None:
         spec, stride, margin, on = denoiser.spec, denoiser.stride, seen.operator.margin, seen.views
-        rows, columns = (-(-(side + 2 * margin) // stride) for side in seen.operator.frame)
-        rim, self._counts = (spec.patch - stride) // 2, (rows, columns)
-        self._first = seen.corner[0] // stride, seen.corner[1] // stride
-        self._shape = denoiser.basis.shape[1], spec.patch, spec.patch
+        rows, columns = (-(-(lead + side + 2 * margin) // stride) for side in seen.operator.frame)
+        self._denoiser, self._seen, self._lead, self._counts = denoiser, seen, lead, (rows, columns)
+        rim = (spec.patch - stride) // 2
         self._core = (..., slice(rim, rim + stride), slice(rim, rim + stride))
-        self._canvas, self._frame_scale = seen.operator.scene_shape, denoiser.frame_scale
-        self._patches = Windows(self._counts, spec.patch, stride, -rim, on)
-        inside = self._patches.inside(self._canvas)
-        self._used = namespace(on).zeros_like(inside)
-        self._used[self._core] = inside[self._core]
-        views = Windows(self._counts, spec.patch, stride, -rim - margin, on).cut(seen.views)
+        self._patches = Windows(self._counts, spec.patch, stride, -lead - rim, on)
+        views = Windows(self._counts, spec.patch, stride, -lead - rim - margin, on).cut(seen.views)
         self.condition = signed(views, spec.normalisation)
         rescaled = spec.normalisation == "patch"
-        self._fit = ScaleFit(denoiser.footprints, seen, self._counts) if rescaled else None
+        self._fit = ScaleFit(denoiser.footprints, seen, self._counts, lead) if rescaled else None
 
     def draw(self, noise: Noise) -> Array:
-        return noise.cells(self._first, self._counts, self._shape)
+        denoiser, (top, left) = self._denoiser, self._seen.corner
+        shape = denoiser.basis.shape[1], denoiser.spec.patch, denoiser.spec.patch
+        return noise.cells((top // denoiser.stride, left // denoiser.stride), self._counts, shape)
 
     def decode(self, clean: Array) -> Decoded:
-        cores, (height, width) = clean[self._core] + 1, self._canvas
-        gain = self._fit(cores)[..., None, None, None] if self._fit else self._frame_scale / 2
+        cores, canvas, lead = clean[self._core] + 1, self._seen.operator.scene_shape, self._lead
+        fixed = self._denoiser.frame_scale / 2
+        gain = self._fit(cores)[..., None, None, None] if self._fit else fixed
         image = stitch(cores * gain)
-        image = image[..., : min(height, image.shape[-2]), : min(width, image.shape[-1])]
+        bottom, right = (min(lead + canvas[axis], image.shape[axis]) for axis in (-2, -1))
 
         # The scales count as constants: at their optimum, the misfit does not change with them.
         def adjoint(slope: Array) -> Array:
             return self._patches.cut(slope) * (gain * self._used)
 
-        def inverse(scene: Array) -> Array:
-            return self._patches.cut(scene) / (gain + _BLACK) - 1
+        return Decoded(pad_to(image[..., lead:bottom, lead:right], canvas), adjoint, self._encode)
 
-        return Decoded(pad_to(image, self._canvas), adjoint, inverse)
+    def carry(self, decoded: Decoded, scene: Array) -> tuple[Encoding, Array]:
+        """The grid moves by half a stride, so the next patches straddle the seams and mend them."""
+        lead = self._denoiser.stride // 2 - self._lead
+        moved = _Patchwork(self._denoiser, self._seen, lead)
+        return moved, moved._encode(scene)
+
+    def _encode(self, scene: Array) -> Array:
+        patches = self._patches.cut(scene) / self._denoiser.frame_scale
+        return signed(patches, self._denoiser.spec.normalisation)
+
+    @cached_property
+    def _used(self) -> Array:
+        """1 where a patch's pixel is one of the scene's."""
+        inside = self._patches.inside(self._seen.operator.scene_shape)
+        used = namespace(inside).zeros_like(inside)
+        used[self._core] = inside[self._core]
+        return used

@@ -35,15 +35,17 @@ class Footprints:
 
 
 class ScaleFit:
-    """For pieces that lie side by side from the corner of one tile's scene."""
+    """For pieces that lie side by side from `lead` pixels before the corner of a tile's scene."""
 
-    def __init__(self, footprints: Footprints, seen: Observation, counts: Shape) -> None:
+    def __init__(
+        self, footprints: Footprints, seen: Observation, counts: Shape, lead: int = 0
+    ) -> None:
         xp, side, spill = namespace(seen.views), footprints.side, footprints.spill
-        lit = Windows(counts, side + spill, side, -spill, seen.views)
+        lit = Windows(counts, side + spill, side, -spill - lead, seen.views)
         self._footprints = footprints
         self._valid = lit.cut(seen.valid) * lit.inside(seen.operator.frame)
         self._views = lit.cut(seen.views)
-        behind = Windows(counts, side, side, -seen.operator.margin, seen.views)
+        behind = Windows(counts, side, side, -seen.operator.margin - lead, seen.views)
         self._flux = xp.sum(behind.cut(seen.views), axis=_PIXELS)
 
     def __call__(self, pieces: Array) -> Array:
