@@ -1,5 +1,7 @@
 """Finding the 24 patches of a ColorChecker in a picture."""
 
+from statistics import fmean
+
 import cv2
 import numpy as np
 
@@ -50,9 +52,7 @@ def find_patches(picture: np.ndarray, colours: np.ndarray) -> np.ndarray:
             if pixels.min() < 0 or (pixels >= small.shape[1::-1]).any():
                 continue
             seen = smooth[pixels[:, 1], pixels[:, 0]].astype(float)
-            likeness = np.mean(
-                [_correlation(*pair) for pair in zip(seen.T, colours.T, strict=True)]
-            )
+            likeness = fmean([_correlation(*pair) for pair in zip(seen.T, colours.T, strict=True)])
             if likeness > match:
                 best, match = centres * factor, likeness
     if best is None:

@@ -43,7 +43,8 @@ class Chart:
 
     def register(self, calibration: Calibration, is_new: bool, findings: Findings) -> Calibration:
         """With nothing known of the optics."""
-        first, found, shifted = self._corners(0), [], False
+        found: list[Registration] = []
+        first, shifted = self._corners(0), False
         for view in range(1, len(self._images)):
             corners = None if first is None else self._corners(view)
             start = None if first is None or corners is None else _through(corners, first)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from statistics import fmean
 
 import numpy as np
 
@@ -59,7 +60,7 @@ def _variance(differences: np.ndarray) -> float:
 
 
 def read_noise(dark: Stack) -> float:
-    variance = np.mean([_variance(first - second) for first, second in dark.pairs()])
+    variance = fmean(_variance(first - second) for first, second in dark.pairs())
     return math.sqrt(max(variance, _ROUNDING_VARIANCE))
 
 

@@ -83,7 +83,9 @@ def _measure_kernels(
     shots, path = captures.shots("psf"), imported.stack_path(captures)
     description, views = captures.description, calibration.optics.channels
     size = description.psf_size and description.psf_size | 1
-    chosen = np.array(description.bands_nm) if description.bands_nm else old and old.wavelengths_nm
+    chosen = old.wavelengths_nm if old else None
+    if description.bands_nm:
+        chosen = np.array(description.bands_nm)
     if shots and path:
         raise SnapcubeError(f"{path} and {shots[0].path.parent} both give PSFs; keep one")
     if shots:

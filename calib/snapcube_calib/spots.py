@@ -51,7 +51,7 @@ def translation(shift: np.ndarray) -> np.ndarray:
 
 def _blobs(image: np.ndarray, size: float) -> list[np.ndarray]:
     """The (x, y) of the two brightest blobs of about `size` pixels, as far as they stand out."""
-    blob = cv2.GaussianBlur(image, (0, 0), max(size / 4, 0.7))
+    blob: np.ndarray = cv2.GaussianBlur(image, (0, 0), max(size / 4, 0.7))
     blob -= cv2.blur(image, (int(2 * size) | 1,) * 2)
     least = max(4 * np.median(np.abs(np.diff(image))), _GHOST_SHARE * blob.max(), 0)
     found: list[np.ndarray] = []

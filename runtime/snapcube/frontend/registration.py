@@ -56,7 +56,7 @@ def register(
     """
     pictures = [np.ascontiguousarray(picture, np.float32) for picture in (fixed, moving)]
     masks = [m.astype(np.float32) for m in known] if known else list(map(np.ones_like, pictures))
-    levels = [pictures + masks]
+    levels: list[list[np.ndarray]] = [pictures + masks]
     while max(levels[-1][0].shape) > _COARSE_SIDE and min(levels[-1][0].shape) > 64:
         levels.append([cv2.pyrDown(image) for image in levels[-1]])
     halve = np.diag([0.5 ** (len(levels) - 1)] * 2 + [1])
