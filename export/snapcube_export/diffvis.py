@@ -46,8 +46,8 @@ def load_diffvis(checkpoint: Path, optics: Optics, options: Mapping[str, Any]) -
     bands = _shape(weights, "model.out.2.weight", 4, checkpoint)[0]
     if (inputs - bands, bands) != optics.response.shape:
         raise SnapcubeError(
-            f"{checkpoint} takes {inputs - bands} views and gives {bands} bands; the camera has "
-            f"{optics.channels} and {len(optics.wavelengths_nm)}, so name the one it was trained for"
+            f"{checkpoint} takes {inputs - bands} views and gives {bands} bands, and the camera "
+            f"has {optics.channels} and {len(optics.wavelengths_nm)}; name the right camera"
         )
     prior, sizes = Prior.load().on_grid(optics.wavelengths_nm), _sizes(weights, checkpoint)
     network = build(PatchDenoiser.name, optics.channels, prior, sizes | dict(options))
