@@ -7,7 +7,6 @@ from snapcube.colour import encode_srgb, srgb_matrix
 from snapcube.cube import Cube
 from snapcube.errors import SnapcubeError
 from snapcube.frontend import Region
-from snapcube.frontend.averaging import average_frames
 from snapcube.optics import LensOperator
 from snapcube.pipeline import Pipeline
 from snapcube.sources import Frame
@@ -17,6 +16,7 @@ from snapcube_calib.captures import Captures, Shot, settings_of, shots_in
 from snapcube_calib.description import Reading
 from snapcube_calib.findings import Comparison, Findings
 from snapcube_calib.naming import about
+from snapcube_calib.sensor import mean_frame
 
 SCENES, SCENE_SIDE = 4, 128
 _GOOD_RMS = 0.06
@@ -61,7 +61,7 @@ class _Target:
     def __init__(self, captures: Captures, shots: list[Shot], radiance: Pipeline) -> None:
         self._captures, self._path = captures, shots[0].path
         exposure_ms, gain_db = settings_of(shots[0], captures.description)
-        raw = average_frames(captures.all_frames(shots))
+        raw = mean_frame(captures, shots, radiance.camera.calibration())
         self._frame = Frame(
             raw, 0, 0, exposure_us=exposure_ms and 1000 * exposure_ms, gain_db=gain_db
         )

@@ -18,15 +18,17 @@ _SEARCH_SIDE = 640
 
 def library_values(bands_nm: np.ndarray) -> tuple[list[str], np.ndarray]:
     """BabelColor's average of measured charts, from colour-science."""
-    from colour.characterisation.datasets.colour_checkers.sds import DATA_BABELCOLOR_AVERAGE as data
+    with np.printoptions():  # importing it changes how NumPy prints
+        from colour import SDS_COLOURCHECKERS
 
-    nm = np.array(list(next(iter(data.values()))))
+    patches = SDS_COLOURCHECKERS["BabelColor Average"].values()
+    nm = next(iter(patches)).wavelengths
     if bands_nm[0] < nm[0] or bands_nm[-1] > nm[-1]:
         raise SnapcubeError(
-            f"the ColorChecker's usual values cover {nm[0]} to {nm[-1]} nm, less than the bands; "
-            "give your chart's own as checker_values"
+            f"the ColorChecker's usual values cover {nm[0]:g} to {nm[-1]:g} nm, less than the "
+            "bands; give your chart's own as checker_values"
         )
-    return list(data), np.array([np.interp(bands_nm, nm, list(v.values())) for v in data.values()])
+    return [p.name for p in patches], np.array([np.interp(bands_nm, nm, p.values) for p in patches])
 
 
 def patch_centres(corners: np.ndarray) -> np.ndarray:

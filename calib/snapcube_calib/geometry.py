@@ -9,13 +9,12 @@ import numpy as np
 
 from snapcube.calibration import Calibration
 from snapcube.errors import SnapcubeError
-from snapcube.frontend.averaging import average_frames
 from snapcube.frontend.registration import Registration, register, transform
 from snapcube.optics import Optics
 from snapcube_calib.captures import Captures, Shot
 from snapcube_calib.findings import Findings
 from snapcube_calib.naming import about
-from snapcube_calib.sensor import clipping_level, repaired
+from snapcube_calib.sensor import clipping_level, mean_frame, repaired
 
 _DETECTION_SIDE = 400
 _ALIKE_NM = 30
@@ -30,7 +29,7 @@ class Chart:
     def __init__(self, captures: Captures, shots: list[Shot], calibration: Calibration) -> None:
         self.path = shots[0].path if len(shots) == 1 else shots[0].path.parent
         self._squares = captures.description.chart_squares
-        frame = average_frames(captures.all_frames(shots))
+        frame = mean_frame(captures, shots, calibration)
         self._images, self._known = [], []
         for window in calibration.layout.windows:
             usable = calibration.usable[window]

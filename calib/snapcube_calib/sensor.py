@@ -26,6 +26,13 @@ def clipping_level(calibration: Calibration) -> float:
     return _LINEAR_SHARE * calibration.saturation
 
 
+def mean_frame(captures: Captures, shots: list[Shot], calibration: Calibration) -> np.ndarray:
+    """A pixel that clips in any frame stays clipped, since a flickering lamp would hide it."""
+    stack = Stack(captures.all_frames(shots))
+    stack.mean[stack.highest >= clipping_level(calibration)] = calibration.saturation
+    return stack.mean
+
+
 def repaired(image: np.ndarray, usable: np.ndarray) -> np.ndarray:
     """A float32 copy, with the other pixels filled in as the frontend fills them."""
     repairs, image = plan_repairs(usable), image.astype(np.float32, order="C")

@@ -8,12 +8,11 @@ import numpy as np
 from snapcube.calibration import Calibration
 from snapcube.errors import SnapcubeError
 from snapcube.frontend import Frontend, Region, white_balance_from_patch
-from snapcube.frontend.averaging import average_frames
 from snapcube.frontend.white import fit_light
 from snapcube.pipeline import Pipeline
 from snapcube_calib.captures import Captures, Shot, settings_of
 from snapcube_calib.naming import about
-from snapcube_calib.sensor import brightening
+from snapcube_calib.sensor import brightening, mean_frame
 
 _MOST_UNEVEN = 0.15
 _FAINTEST = 1e-6  # of the reference's peak
@@ -22,7 +21,7 @@ _FAINTEST = 1e-6  # of the reference's peak
 class WhiteTarget:
     def __init__(self, captures: Captures, shots: list[Shot], calibration: Calibration) -> None:
         self._path = shots[0].path if len(shots) == 1 else shots[0].path.parent
-        self._frame = average_frames(captures.all_frames(shots))
+        self._frame = mean_frame(captures, shots, calibration)
         description, (height, width) = captures.description, calibration.view_shape
         middle = Region(3 * width // 8, 3 * height // 8, width // 4, height // 4)
         self._patch = description.white_patch or middle

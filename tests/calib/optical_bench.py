@@ -197,7 +197,8 @@ class Bench:
 
 def colour_checker(side, degrees=0.0):
     """(B, side, side) reflectances, the patches' centres, and their spectra from colour-science."""
-    from colour import SDS_COLOURCHECKERS
+    with np.printoptions():
+        from colour import SDS_COLOURCHECKERS
 
     spectra = np.array([sd[NM] for sd in SDS_COLOURCHECKERS["BabelColor Average"].values()])
     labels, pitch = np.full((side, side), 24, np.uint8), side // 9

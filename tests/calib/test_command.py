@@ -164,6 +164,9 @@ FAULTS = {
     r"needs 4 response curves": written("response.csv", "400,1\n700,1"),
     r"white\.tif: .*saturated": saved("white.tif", lambda b: 3 * b.grey()),
     r"white\.tif: .*(not evenly white|uneven)": saved("white.tif", lambda b: b.grey(b.chart())),
+    r"white: .*saturated": lambda f, b: [
+        b.save(f / f"white/{n}.tif", n * b.grey()) for n in (0.5, 2)
+    ],
     r"checker\.tif: found no ColorChecker": saved("checker.tif", lambda b: b.grey(b.chart())),
 }
 
