@@ -16,6 +16,7 @@ FOLDER = Path(__file__).parents[2] / ".venv-bindings"
 ENTRY_POINTS = """createInferBuilder_INTERNAL createInferRefitter_INTERNAL getPluginRegistry
     createInferRuntime_INTERNAL createNvOnnxParserRefitter_INTERNAL createNvOnnxParser_INTERNAL
     getBuilderPluginRegistry getNvOnnxParserVersion initLibNvInferPlugins"""
+CONSTRUCTED = ".Builder", ".Event", ".Logger", ".OnnxParser", ".Runtime", ".Stream"
 # Prints each wanted name that is missing, or whose signature lacks the parameters in that order.
 COMPARE = r"""
 import inspect, json, pkgutil, re, sys
@@ -39,7 +40,7 @@ def offered(prefix, contents, with_signatures):
     for name, value in contents.items():
         is_ours = getattr(value, "__module__", "").startswith("gpu.doubles")
         signed = with_signatures and is_ours and inspect.isfunction(value)
-        if not name.startswith("_") or (name == "__init__" and signed):
+        if not name.startswith("_") or (name == "__init__" and prefix.endswith(CONSTRUCTED)):
             parameters = inspect.signature(value).parameters if signed else []
             yield f"{prefix}.{name}", [p for p in parameters if p not in ("self", "_", "__")]
             if inspect.isclass(value) and is_ours:

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from gpu.cases import GUIDED, assert_same_quality, frames, label, learned, with_glint
+from gpu.cases import GUIDED, frames, label, learned, with_glint
 from snapcube import Pipeline, SnapcubeError
 from snapcube.backends import like, repeater, uploaded
+from snapcube.devices import Device
 
 
 @pytest.mark.parametrize(("camera", "options"), list(learned()), ids=label)
@@ -25,28 +26,25 @@ def test_a_stream_that_iterates_waits_once_a_frame(counts):
     assert (last["replays"], last["waits"], last.get("uploads", 0)) == (1, 1, 0)
 
 
-def test_the_papers_sampler_is_recorded_with_its_noise(counts, tmp_path):
+@pytest.mark.parametrize("guidance", ["fourier", "gradient"])
+def test_the_papers_sampler_is_recorded_with_its_noise(counts, cupy, guidance, tmp_path):
     pytest.importorskip("torch")
     from guided import toys
-    from snapcube.devices import Device
-    from snapcube.sources.simulated import SimulatedSource
 
-    model, camera = toys.model_folder(tmp_path), Pipeline("lens", "linear", device="cpu").camera
-    some = list(SimulatedSource(camera, (12, 17), frames=3))
+    model, optics, scene = toys.model_folder(tmp_path), toys.camera(), toys.blocks(12, 17)
+    options = GUIDED | {"guidance": guidance, "loops": 1 if guidance == "gradient" else None}
 
     def pipeline(on):
-        device = Device("", "", on, lambda _: lambda noisy, *_: [0.9 * noisy])
-        return Pipeline(camera, model=model, device=device, batch=1024, **GUIDED)
+        device = Device("", "", on, lambda _: lambda noisy, *others: [0.9 * noisy])
+        return Pipeline(optics, model=model, device=device, **options)
 
-    on_gpu, on_cpu = (
-        pipeline(Pipeline(camera, "linear", device="cuda").device.on),
-        pipeline(toys.HOST),
-    )
-    for frame in some:
+    on_gpu, on_cpu = pipeline(cupy.empty(0, np.float32)), pipeline(toys.HOST)
+    for level in (1, 2, 3):
+        views = toys.photograph(optics, scene**level)
         counts.clear()
-        cube = on_gpu.process(frame)
+        cube = on_gpu.reconstruct(views)
     assert (counts["replays"], counts["waits"], counts["uploads"]) == (1, 0, 0)
-    assert_same_quality(cube, on_cpu.process(frame), frame.truth)
+    assert toys.relative_error(cube.data, on_cpu.reconstruct(views).data) < 1e-2
 
 
 def _reads_back(values):

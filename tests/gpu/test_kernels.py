@@ -102,4 +102,7 @@ def test_the_namespace_keeps_the_standard(cupy):
     xp = namespace(there := cupy.asarray(images))
     product = xp.tensordot(cupy.asarray(matrix), there, axes=1).get()
     np.testing.assert_allclose(product, np.tensordot(matrix, images, 1), 1e-5)
+    assert np.array_equal(
+        xp.concat([there[n % 3] for n in range(70)]).get(), np.vstack([*images] * 24)[:280]
+    )
     assert np.array_equal(xp.clip(there, 0.5, None).get(), np.maximum(images, np.float32(0.5)))

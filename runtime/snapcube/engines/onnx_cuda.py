@@ -48,7 +48,7 @@ class OnnxCudaEngine(GpuEngine):
 def _session(model: bytes) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = _FATAL_ONLY, 1
-    settings = {"user_compute_stream": str(streams().main.ptr), "prefer_nhwc": "1"}
+    settings = {"user_compute_stream": str(streams().main.ptr)}
     try:
         session = onnxruntime.InferenceSession(
             model, options, [(_PROVIDER, settings)], enable_fallback=0

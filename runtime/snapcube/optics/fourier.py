@@ -38,5 +38,12 @@ def transfer(taps: Array, shape: Shape) -> Array:
 
 def convolve(matrices: Array, images: Array, shape: Shape) -> Array:
     """Apply (O, I) transfer functions to (..., I, h, w) images, zero-padded to `shape`."""
-    fast = kernels(images)
-    return fast.irfft2(fast.mix(matrices, fast.rfft2(images, shape)), shape)
+    return mixed_images(matrices, kernels(images).rfft2(images, shape), shape)
+
+
+def mixed_images(matrices: Array, spectra: Array, shape: Shape) -> Array:
+    """`convolve`, from spectra. A GPU has one kernel for this, which saves it a pass."""
+    fast = kernels(spectra)
+    if hasattr(fast, "mixed_images"):
+        return fast.mixed_images(matrices, spectra, shape)
+    return fast.irfft2(fast.mix(matrices, spectra), shape)

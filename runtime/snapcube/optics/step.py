@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from snapcube.backends import Array, kernels, like, namespace
-from snapcube.optics.fourier import convolve, frequencies
+from snapcube.optics.fourier import convolve, frequencies, mixed_images
 from snapcube.optics.lenses import LensOperator
 
 # From cycles per pixel (down, across) to the scene's (..., K, K) covariance at those frequencies.
@@ -61,7 +61,7 @@ class Step:
         spectra = fast.rfft2(mean, shape)
         if mean_filter is not None:
             spectra = spectra * mean_filter
-        predicted = fast.irfft2(fast.mix(self.operator.transfer, spectra), shape)
+        predicted = mixed_images(self.operator.transfer, spectra, shape)
         residual = self.close_gaps(filled - predicted, unknown)
         spectra = spectra + fast.mix(self.gain, fast.rfft2(residual, shape))
         return fast.irfft2(spectra, shape), predicted + residual

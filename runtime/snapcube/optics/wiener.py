@@ -9,7 +9,7 @@ import scipy.fft
 
 from snapcube.backends import Array, LastPlan, kernels, like, namespace
 from snapcube.optics.description import Optics
-from snapcube.optics.fourier import Shape, fast_shape, shift, transfer
+from snapcube.optics.fourier import Shape, fast_shape, mixed_images, shift, transfer
 from snapcube.optics.lenses import LensOperator
 from snapcube.optics.step import Step
 from snapcube.prior import Prior
@@ -49,8 +49,8 @@ class WienerFilter:
         estimates = []
         for step, matrices in enumerate(self._plan(canvas, views), start=1):
             if matrices.shape[0]:
-                mixed = fast.mix(matrices, _lower_half(spectra) if step > 1 else spectra)
-                images = fast.irfft2(mixed, (canvas[0] // step, canvas[1] // step))
+                part = _lower_half(spectra) if step > 1 else spectra
+                images = mixed_images(matrices, part, (canvas[0] // step, canvas[1] // step))
                 images = images[..., reach // step :, reach // step :]
                 estimates.append(images[..., : height // step, : width // step])
         return estimates

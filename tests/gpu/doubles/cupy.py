@@ -38,12 +38,13 @@ def _transform(function, kind):
         assert x.flags.c_contiguous and x.data.ptr % 8 == 0
         if plan or machine.capturing():
             assert plan and plan.key == (x.shape, s, axes, kind), "CuPy may drop a cached plan"
-        result = call(partial(function, s=s, axes=axes), x)
+        result = call(partial(function, s=s, axes=axes, norm=norm), x)
         # A second pass, down the columns; and CuPy scales an inverse in a third.
-        extra = 2 * result.nbytes if kind == "R2C" else 2 * x.nbytes + 2 * result.nbytes
-        machine.enqueue(lambda: None, [plan._memory] if plan else [], extra)
-        size = math.prod(s)
-        machine.counts["fft_flops"] += int(2.5 * math.prod(x.shape[:-2]) * size * math.log2(size))
+        extra = 2 * (result if kind == "R2C" else x).nbytes
+        extra += 2 * result.nbytes if kind == "C2R" and norm != "forward" else 0
+        flops = 2.5 * math.prod((*x.shape[:-2], *s)) * math.log2(math.prod(s))
+        count = partial(machine.counts.update, fft_flops=flops)
+        machine.enqueue(count, [plan._memory] if plan else [], extra)
         if overwrite_x and kind == "C2R":
             arrays.write(lambda values: values.fill(np.nan), x, touched=0)
         return result

@@ -15,7 +15,7 @@ __device__ inline int inside(int index, int size) { return min(max(index, 0), si
 
 extern "C" __global__ void mix(const float2* __restrict__ matrices,
                                const float2* __restrict__ vectors, float2* __restrict__ out,
-                               int outputs, int inputs, int rows, int columns) {
+                               float scale, int outputs, int inputs, int rows, int columns) {
     POSITION
     const long long plane = (long long)rows * columns, at = (long long)y * columns + x;
     matrices += at;
@@ -28,6 +28,8 @@ extern "C" __global__ void mix(const float2* __restrict__ matrices,
             sum.x += m.x * v.x - m.y * v.y;
             sum.y += m.x * v.y + m.y * v.x;
         }
+        sum.x *= scale;
+        sum.y *= scale;
         out[o * plane] = sum;
     }
 }

@@ -26,10 +26,15 @@ def rfft2(images: Array, shape: tuple[int, int]) -> Array:
     return cufft.rfftn(images, shape, _AXES, plan=_plan(images, shape, "R2C"))
 
 
-def irfft2(spectra: Array, shape: tuple[int, int]) -> Array:
+def irfft2(spectra: Array, shape: tuple[int, int], norm: str = "backward") -> Array:
     spectra = cupy.ascontiguousarray(spectra)
     plan = _plan(spectra, shape, "C2R")
-    return cufft.irfftn(spectra, shape, _AXES, overwrite_x=True, plan=plan)
+    return cufft.irfftn(spectra, shape, _AXES, norm, overwrite_x=True, plan=plan)
+
+
+def mixed_images(matrices: Array, spectra: Array, shape: tuple[int, int]) -> Array:
+    """cuFFT does not scale an inverse. Here `mix` does, so that no further pass has to."""
+    return irfft2(mix(matrices, spectra, 1 / math.prod(shape)), shape, norm="forward")
 
 
 def _plan(values: Array, shape: tuple[int, int], kind: str) -> Any:
@@ -42,13 +47,13 @@ def _plan(values: Array, shape: tuple[int, int], kind: str) -> Any:
     return active.plans[key]
 
 
-def mix(matrices: Array, vectors: Array) -> Array:
+def mix(matrices: Array, vectors: Array, scale: float = 1.0) -> Array:
     matrices, vectors = (cupy.ascontiguousarray(a, np.complex64) for a in (matrices, vectors))
     (outputs, inputs, *shape), batch = matrices.shape, vectors.shape[:-3]
     if vectors.shape[-3:] != matrices.shape[1:]:
         raise ValueError(f"cannot mix {vectors.shape} by {matrices.shape}")
     mixed = cupy.empty((*batch, outputs, *shape), np.complex64)
-    _launch("mix", (math.prod(batch), *shape), matrices, vectors, mixed, outputs, inputs)
+    _launch("mix", (math.prod(batch), *shape), matrices, vectors, mixed, scale, outputs, inputs)
     return mixed
 
 
