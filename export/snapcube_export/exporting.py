@@ -108,6 +108,7 @@ def _trace(graph: Graph) -> onnx.ModelProto:
     proto = program.model_proto
     # The exporter's notes hold stack traces, with the paths of this machine.
     parts = proto.graph
+    part: Any
     for part in (proto, parts, *parts.node, *parts.value_info, *parts.input, *parts.output):
         part.ClearField("metadata_props")
     for tensor in parts.initializer:

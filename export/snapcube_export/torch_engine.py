@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import cupy
@@ -14,6 +14,7 @@ from torch import Tensor
 from snapcube.engines.gpu import Buffers, Candidate, GpuEngine, Shapes
 from snapcube.models import Model
 from snapcube_export.exporting import load_network
+from snapcube_export.networks.base import Graph
 
 Module = Callable[..., Tensor | tuple[Tensor, ...]]
 
@@ -34,11 +35,17 @@ class TorchCudaEngine(GpuEngine):
 
 def _open(graph: Path, device: torch.device) -> Module:
     model = Model.open(graph.parent)
-    network, denoiser = load_network(model).eval(), model.manifest.denoiser
+    graphs, denoiser = _graphs(model.folder, model.fingerprint), model.manifest.denoiser
     is_gradient = denoiser is not None and graph.name == denoiser.vjp_graph
-    module = network.graphs()[denoiser.graph if denoiser and is_gradient else graph.name].module
+    module = graphs[denoiser.graph if denoiser and is_gradient else graph.name].module
     module.to(device).requires_grad_(False)
     return partial(_pull_back, module) if is_gradient else module
+
+
+@lru_cache(2)
+def _graphs(folder: Path, fingerprint: str) -> dict[str, Graph]:
+    """Kept, because listing them traces the gradient."""
+    return load_network(Model.open(folder)).eval().graphs()
 
 
 def _pull_back(module: Module, noisy: Tensor, *others: Tensor) -> tuple[Tensor, ...]:

@@ -102,7 +102,7 @@ class Pipeline:
 
     def _check(self, frame: np.ndarray | Frame) -> tuple[Frontend, np.ndarray]:
         raw = frame.raw if isinstance(frame, Frame) else frame
-        shape = getattr(raw, "shape", ())
+        shape: Any = getattr(raw, "shape", ())
         if len(shape) != 2:
             raise SnapcubeError(
                 f"a raw frame is a 2-D array of counts, not a {type(raw).__name__} of shape "

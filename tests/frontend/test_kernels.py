@@ -43,7 +43,9 @@ def test_the_whole_frontend_agrees(frame, bad_pixels, no_reading_back):
     np.testing.assert_allclose(fetch(portable.views), host.views, atol=0.03)
     assert np.abs(fetch(portable.views) - host.views).mean() < 0.002
     assert (fetch(portable.valid) != host.valid).mean() < 0.005
-    assert fetch(portable.saturated).any() == (frame == "clipped")
+    assert (portable.saturated is not None and fetch(portable.saturated).any()) == (
+        frame == "clipped"
+    )
     assert fetch(portable.views).any() == (frame != "black")
 
 

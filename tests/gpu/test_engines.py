@@ -11,6 +11,7 @@ from onnx import numpy_helper
 
 from gpu.cases import frames, learned
 from snapcube import Pipeline, SnapcubeError
+from snapcube.backends import repeater
 from snapcube.commands import main
 from snapcube.devices import gpu_engine, open_device
 from snapcube.engines.cache import cache_folder
@@ -23,7 +24,7 @@ IMAGE = np.random.default_rng(0).random((1, 1, 4, 6), np.float32)
 def graph_file(path, gain=2.0, body="y = Conv(x, w)"):
     model = onnx.parser.parse_model(
         '<ir_version: 8, opset_import: ["": 18]>'
-        f"g (float[1, 1, rows, columns] x) => (float[1, 1, rows, columns] y) {{ {body} }}"
+        f"g (float[n, 1, rows, columns] x) => (float[n, 1, rows, columns] y) {{ {body} }}"
     )
     weights = np.full((1, 1, 1, 1), gain, np.float32)
     model.graph.initializer.append(numpy_helper.from_array(weights, "w"))
@@ -46,6 +47,23 @@ def test_an_engine_is_built_once_in_fp16(run, graph, tensorrt):
         found = run(graph)
         assert 0 < np.abs(found - 2 * IMAGE).max() < 2e-3
     assert tensorrt._counts["builds"] == 1
+
+
+def test_a_short_batch_needs_no_engine_of_its_own(cupy, graph, tensorrt):
+    engine = gpu_engine("TensorRT")(graph)
+    for count in (3, 1, 2):
+        batch = np.concatenate([IMAGE + count + n for n in range(count)])
+        np.testing.assert_allclose(engine(cupy.asarray(batch))[0].get(), 2 * batch, 2e-3)
+    assert tensorrt._counts["builds"] == 1
+
+
+def test_a_cuda_graph_keeps_an_engine_that_other_sizes_push_out(cupy, graph, tensorrt):
+    engine, repeat = gpu_engine("TensorRT")(graph), repeater(cupy.empty(0))
+    for _ in range(2):
+        repeat(engine, cupy.asarray(IMAGE))
+    for width in range(1, 6):
+        engine(cupy.asarray(IMAGE[..., :width]))
+    np.testing.assert_allclose(repeat(engine, cupy.asarray(3 * IMAGE))[0].get(), 6 * IMAGE, 2e-3)
 
 
 @pytest.mark.parametrize("change", ["weights", "size", "version", "gpu", "cut", "bit"])

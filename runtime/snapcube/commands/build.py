@@ -60,7 +60,7 @@ def _runs(
     if manifest.network:
         runs[manifest.network.graph] = {"method": "network"}
     if denoiser := manifest.denoiser:
-        guided = {"method": "guided", "steps": 1, "samples": samples, "stride": stride}
+        guided = {"method": "guided", "steps": 2, "samples": samples, "stride": stride}
         runs[denoiser.graph] = guided
         if denoiser.vjp_graph:
             runs[denoiser.vjp_graph] = guided | {"guidance": "gradient", "loops": 1}

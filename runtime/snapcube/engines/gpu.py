@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 
 from snapcube.backends import Array
-from snapcube.backends.cuda.graphs import working_stream
+from snapcube.backends.cuda.graphs import recording, working_stream
 from snapcube.engines.half import for_shapes, in_half
 from snapcube.engines.onnx_cpu import OnnxCpuEngine
 from snapcube.engines.selfcheck import disagreement, probe_image
@@ -20,7 +20,7 @@ from snapcube.errors import SnapcubeError
 logger = logging.getLogger(__name__)
 
 _SLACK = 4.0  # tensor cores may also sum in FP16
-_SIZES_KEPT = 4  # a frame uses two at most: a full batch, and the rest
+_SIZES_KEPT = 4
 
 Shapes = tuple[tuple[int, ...], ...]
 
@@ -56,16 +56,20 @@ class GpuEngine(ABC):
         yield "FP32", model.SerializeToString()
 
     def __call__(self, *inputs: Array) -> list[Array]:
-        shapes = tuple(part.shape for part in inputs)
+        given = tuple(part.shape for part in inputs)
+        shapes = next((known for known in self._prepared if _holds(known, given)), given)
+        spare = shapes[0][0] - given[0][0]
         with working_stream():
-            buffers, run = self._prepared.pop(shapes, None) or self._prepare(shapes, inputs)
-            self._prepared[shapes] = buffers, run
+            known = self._prepared.pop(shapes, None)  # and put back, as the newest
+            buffers, run = self._prepared[shapes] = known or self._prepare(shapes, inputs)
             if len(self._prepared) > _SIZES_KEPT:
                 del self._prepared[next(iter(self._prepared))]
+            if active := recording():
+                active.kept.append((buffers, run))
             for place, part in zip(buffers.inputs.values(), inputs, strict=True):
-                place[...] = part
+                place[: len(part)] = part
             run()
-            return [part.copy() for part in buffers.outputs.values()]
+            return [part[: len(part) - spare].copy() for part in buffers.outputs.values()]
 
     def _prepare(
         self, shapes: Shapes, inputs: Sequence[Array]
@@ -98,6 +102,11 @@ class GpuEngine(ABC):
 
     def _names(self, shapes: Shapes) -> tuple[str, str, str]:
         return self.graph.name, "×".join(map(str, shapes[0])), self.name
+
+
+def _holds(known: Shapes, given: Shapes) -> bool:
+    """A short batch runs in a longer one's engine, which saves building one for each length."""
+    return all(k[0] >= g[0] and k[1:] == g[1:] for k, g in zip(known, given, strict=True))
 
 
 def _allocate(values: list[onnx.ValueInfoProto], examples: list[np.ndarray]) -> dict[str, Array]:

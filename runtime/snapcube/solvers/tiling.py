@@ -45,7 +45,7 @@ def tiles(shape: Shape, longest: int, halo: int, multiple: int = 1) -> list[Tile
     What is kept of a tile lies `halo` or more from any edge that it shares with another.
     """
     rows, columns = (_spans(size, longest, halo, multiple) for size in shape)
-    return [Tile(*zip(row, column, strict=True)) for row, column in product(rows, columns)]  # type: ignore[arg-type]
+    return [Tile(*zip(row, column, strict=True)) for row, column in product(rows, columns)]
 
 
 def in_tiles(

@@ -28,7 +28,7 @@ class Recording:
         self.stream = cupy.cuda.Stream(non_blocking=True)
         self.pool = cupy.cuda.MemoryPool()  # nothing else may reuse the graph's temporaries
         self.plans: dict[Hashable, Any] = {}
-        self.constants: list[Array] = []
+        self.kept: list[Any] = []  # constants and engines
         self.constant_bytes = 0
         self.capturing = False
         self.obstacle = ""  # why the work cannot be a graph, if the rehearsal finds a reason
@@ -52,9 +52,9 @@ def constant(values: np.ndarray) -> Array:
             active.constant_bytes += values.nbytes
         return cupy.asarray(values, order="C")
     with streams().copies as side:
-        active.constants.append(cupy.asarray(values, order="C"))
+        active.kept.append(cupy.asarray(values, order="C"))
         side.synchronize()
-    return active.constants[-1].copy()  # the caller may write to it
+    return active.kept[-1].copy()  # the caller may write to it
 
 
 class Graphs:
@@ -87,44 +87,44 @@ class _Graph:
             return _mapped(cupy.copy, self._outputs)
         if self._tried:
             return work(*arguments)
-        with _active(Recording()) as kept:
+        with _active(Recording()) as held:
             inputs = _mapped(cupy.copy, arguments)
             result = _mapped(cupy.copy, work(*inputs))  # compiles and plans whatever is new
-            if kept.constant_bytes > _MOST_CONSTANT_BYTES:
-                kept.obstacle = "it uploads too much"
-            if kept.obstacle:
-                logger.debug("no CUDA graph: %s", kept.obstacle)
+            if held.constant_bytes > _MOST_CONSTANT_BYTES:
+                held.obstacle = "it uploads too much"
+            if held.obstacle:
+                logger.debug("no CUDA graph: %s", held.obstacle)
             else:
-                self._record(work, inputs, kept, result)
+                self._record(work, inputs, held, result)
         self._tried = True
         return result
 
     def _record(
-        self, work: Callable[..., Any], inputs: tuple, kept: Recording, expected: Any
+        self, work: Callable[..., Any], inputs: tuple, held: Recording, expected: Any
     ) -> None:
         """A graph only saves time, so one that fails or differs is left out."""
-        kept.capturing = True
+        held.capturing = True
         try:
-            with kept.stream, cupy.cuda.using_allocator(kept.pool.malloc):
-                kept.stream.begin_capture()
+            with held.stream, cupy.cuda.using_allocator(held.pool.malloc):
+                held.stream.begin_capture()
                 try:
                     outputs = work(*inputs)
                 finally:
-                    graph = kept.stream.end_capture()
+                    graph = held.stream.end_capture()
             graph.launch()
             if not all(map(_agree, _arrays(outputs), _arrays(expected))):
                 raise RuntimeError("its result differs")
         except (RuntimeError, MemoryError) as error:
             logger.warning("going on without a CUDA graph, which is slower: %s", error)
             return
-        self._kept, self._inputs, self._outputs, self.launch = kept, inputs, outputs, graph.launch
+        self._held, self._inputs, self._outputs, self.launch = held, inputs, outputs, graph.launch
 
 
 @contextmanager
-def _active(kept: Recording) -> Iterator[Recording]:
-    before = _recording.set(kept)
+def _active(held: Recording) -> Iterator[Recording]:
+    before = _recording.set(held)
     try:
-        yield kept
+        yield held
     finally:
         _recording.reset(before)
 

@@ -21,7 +21,7 @@ def _module(source: Path) -> Any:
     return cupy.RawModule(code=source.read_text("utf-8"))
 
 
-def launch(source: Path, name: str, extent: tuple[int, int, int], *arguments: Any) -> None:
+def launch(source: Path, name: str, extent: tuple[int, ...], *arguments: Any) -> None:
     """One thread for each of (planes, rows, columns). Kernels end with the rows and columns."""
     planes, rows, columns = extent
     grid = -(-columns // _BLOCK[0]), -(-rows // _BLOCK[1]), planes

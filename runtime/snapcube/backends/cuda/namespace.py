@@ -36,6 +36,6 @@ def concat(arrays: Sequence[Array], /, *, axis: int = 0) -> Array:
 def tensordot(first: Array, second: Array, /, *, axes: Any = 2) -> Array:
     """CuPy refuses cuBLAS while a graph is recorded. A small matrix does as well without it."""
     if axes != 1 or first.ndim != 2:
-        return standard.tensordot(first, second, axes=axes)
+        return cupy.tensordot(first, second, axes)
     columns = first.T.reshape(*first.shape[::-1], *[1] * (second.ndim - 1))
     return sum(columns[n] * second[n] for n in range(len(columns)))
