@@ -79,6 +79,7 @@ class Streams:
         """The values on the GPU, until the block ends. Within it, `main` is the current stream."""
         try:
             with self.main, self._slot(values.nbytes) as slot:
+                there: Array
                 here, there = (
                     side[: values.nbytes].view(values.dtype).reshape(values.shape)
                     for side in (slot.host, slot.device)
