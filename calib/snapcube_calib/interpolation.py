@@ -9,6 +9,7 @@ from scipy.interpolate import PchipInterpolator
 _MOST_LOBES = 6  # more peaks than this are the ripples of a ring, which do not travel
 _LOBE_SHARE = 0.15
 _MOST_TRIALS = 8
+_CLEARLY_BETTER = 0.7  # sliding the chance peaks of a ring makes it lopsided, for no gain
 
 _Blend = Callable[[np.ndarray, np.ndarray, float], np.ndarray]
 
@@ -87,7 +88,7 @@ def _better_blend(nm: np.ndarray, psfs: np.ndarray) -> _Blend:
             total += np.square(blend(psfs[at - 1], psfs[at + 1], share) - psfs[at]).sum()
         return total
 
-    return min(morph, cross_fade, key=error)
+    return morph if error(morph) <= _CLEARLY_BETTER * error(cross_fade) else cross_fade
 
 
 def _lobes(psf: np.ndarray) -> np.ndarray:
