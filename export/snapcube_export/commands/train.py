@@ -39,6 +39,14 @@ def train(
         Option("--set", help="An option of the architecture, such as 'widths=[48,64,96]'."),
     ] = None,
     rate: Annotated[float | None, Option(min=0, help="The peak learning rate.")] = None,
+    keep: Annotated[
+        float | None,
+        Option(
+            min=0,
+            max=1,
+            help="The share of the starting weights to keep. Default: 0.7, or 0 with --scenes.",
+        ),
+    ] = None,
     validation: Annotated[
         Path | None, Option(help="Cubes to score before and after. Default: generated scenes.")
     ] = None,
@@ -66,7 +74,7 @@ def train(
     budget = Budget(minutes or (math.inf if steps else _DEFAULT_MINUTES), steps or math.inf)
     plan = run.Plan(
         opened, output, budget, scenes, architecture, chosen, start, rate, credit, device, seed,
-        overwrite,
+        overwrite, keep,
     )  # fmt: skip
     run.check_target(output, overwrite)
     nm = optics.wavelengths_nm

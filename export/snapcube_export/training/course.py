@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from snapcube.optics import LensOperator, Optics
-from snapcube_export.training.cameras import add_noise
+from snapcube_export.training.cameras import add_noise, vary_optics
 from snapcube_export.training.scenes import SceneSampler
 
 
@@ -22,8 +22,14 @@ class Course(ABC):
     average: ClassVar[float] = 0.0  # the decay of a moving average of the weights; 0 for none
 
     def __init__(
-        self, network: Any, optics: Optics, scenes: SceneSampler, seed: Sequence[int]
+        self,
+        network: Any,
+        optics: Optics,
+        scenes: SceneSampler,
+        seed: Sequence[int],
+        exact_optics: bool = False,
     ) -> None:
+        self._exact_optics = exact_optics
         self.network, self.optics, self.scenes = network, optics, scenes
         self.prior = network.prior.on_grid(optics.wavelengths_nm)
         self.device = next(network.parameters()).device
@@ -46,6 +52,9 @@ class Course(ABC):
             dataset, None, num_workers=workers, collate_fn=_as_is, multiprocessing_context=start
         )
         return iter(loader)
+
+    def camera(self, rng: np.random.Generator) -> Optics:
+        return self.optics if self._exact_optics else vary_optics(self.optics, rng)
 
     def pairs(
         self, optics: Optics, side: int, count: int, rng: np.random.Generator

@@ -12,7 +12,6 @@ from snapcube.exposure import peak_level
 from snapcube.optics.wiener import WienerFilter
 from snapcube.resampling import resampling_matrix
 from snapcube_export.networks.unet import double
-from snapcube_export.training.cameras import vary_optics
 from snapcube_export.training.course import Course
 from snapcube_export.training.losses import spectral_loss
 from snapcube_export.training.replay import Replay
@@ -29,7 +28,7 @@ class RefinerCourse(Course):
     def _examples(self, rng: np.random.Generator) -> Iterator[list[np.ndarray]]:
         options = self.network.options
         while True:
-            optics = vary_optics(self.optics, rng)
+            optics = self.camera(rng)
             wiener = WienerFilter(optics, self.prior, options.noise_scale, options.sharp)
             for views, scene in self.pairs(optics, _SCENE_SIDE, _SCENES_PER_CAMERA, rng):
                 yield [*wiener(views), self.coefficients(scene)]

@@ -14,7 +14,6 @@ from snapcube.solvers.admm import Admm, working_level
 from snapcube.solvers.coloured import COLOUR_BIN, Round, rounds
 from snapcube_export.networks.base import Network
 from snapcube_export.networks.colourist import Colourist
-from snapcube_export.training.cameras import vary_optics
 from snapcube_export.training.course import Course
 from snapcube_export.training.losses import spectral_loss
 from snapcube_export.training.replay import Replay
@@ -40,7 +39,7 @@ class ColouristCourse(Course):
 
     def _captures(self, rng: np.random.Generator) -> Iterator[Any]:
         while True:
-            optics = vary_optics(self.optics, rng)
+            optics = self.camera(rng)
             pairs = self.pairs(optics, _FRAME_SIDE, _SCENES_PER_CAMERA, rng)
             yield optics, [(views, self.coefficients(scene)) for views, scene in pairs]
 

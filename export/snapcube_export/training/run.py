@@ -23,6 +23,9 @@ from snapcube_export.training.scenes import SceneSampler
 
 _PRIOR_SCENES, _PRIOR_SIDE = 200, 256
 _FINE_TUNING_RATE = 0.3  # of the rate for training from nothing
+# Generated scenes teach a network the optics, but also wrong ideas about the world. It gains on
+# real scenes only if it moves gently, and keeps most of the weights that it started with.
+_GENERATED_RATE, _GENERATED_KEEP = 0.02, 0.7
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Plan:
     device: str = "auto"
     seed: int = 0
     overwrite: bool = False
+    keep: float | None = None  # the share of `start`'s weights in the result
 
     @property
     def checkpoint(self) -> Path:
@@ -54,13 +58,23 @@ def train(plan: Plan, report: Report = lambda *_: None) -> Model:
     torch.manual_seed(plan.seed + run.record.steps)
     course_type = COURSES[type(run.network.to(device))]
     scenes = SceneSampler(list(cubes.values()), optics.wavelengths_nm, course_type.zoom)
-    course = course_type(run.network, optics, scenes, [plan.seed, run.record.steps])
-    tuning = plan.start and Model.open(plan.start).manifest.architecture
-    share = _FINE_TUNING_RATE if tuning and tuning.name == run.network.name else 1
+    start = Model.open(plan.start) if plan.start else None
+    adapting = start is not None and start.manifest.optics != optics.fingerprint
+    course = course_type(run.network, optics, scenes, [plan.seed, run.record.steps], adapting)
+    share, keep = (_FINE_TUNING_RATE if start else 1), 0.0
+    if start and not cubes:
+        share, keep = _GENERATED_RATE, _GENERATED_KEEP
     fit(run, course, plan.budget, plan.checkpoint, plan.rate or share * course.rate, report)
+    if start:
+        _blend(run, load_network(start), keep if plan.keep is None else plan.keep)
     model = export_checkpoint(run, plan.output, plan.overwrite)
     plan.checkpoint.unlink()
     return model
+
+
+def _blend(run: Checkpoint, start: Network, keep: float) -> None:
+    trained, earlier = run.average or run.network.state_dict(), start.state_dict()
+    run.average = {name: trained[name].cpu().lerp(earlier[name], keep) for name in earlier}
 
 
 def bundled_start(optics: Optics, architecture: str | None, options: Mapping) -> Path | None:
