@@ -1,21 +1,33 @@
 """Frames in, cubes out."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from snapcube.backends import Array, LastPlan, repeater, uploaded
+from snapcube.backends import uploaded
+from snapcube.calibration import Calibration
 from snapcube.cameras import CameraLike, open_camera
 from snapcube.cube import Cube
 from snapcube.devices import Device, open_device
 from snapcube.errors import SnapcubeError
 from snapcube.frontend import Frontend, Region, white_balance_from_patch
+from snapcube.frontend.white import exposure_ratio, light_behind
 from snapcube.measurement import Measurement, checked_views
-from snapcube.solvers.base import Progress, Solution
+from snapcube.optics import Optics
+from snapcube.reconstruction import Reconstruction
+from snapcube.solvers.base import Progress
 from snapcube.solvers.choice import choose
 from snapcube.sources import Frame
+
+_WHITE_SIDE = 64  # pixels of an even white field
+
+
+class _White(NamedTuple):
+    reconstruction: Reconstruction  # for scenes under this light
+    spectrum: np.ndarray  # what that makes of a white surface
+    exposure: Frame | Calibration | None  # at which it does
 
 
 class Pipeline:
@@ -42,8 +54,6 @@ class Pipeline:
         self.camera, self.device = open_camera(camera), open_device(device)
         self.reflectance, self._progress = reflectance, progress
         self._choice = choose(self.camera.optics, method, model, self.device, seed, sampling)
-        self._white: np.ndarray | None = None
-        self._white_frame: Frame | None = None
         self._balance(self.camera.white_balance)
 
     @property
@@ -58,9 +68,8 @@ class Pipeline:
     def reconstruct(self, views: np.ndarray) -> Cube:
         """Reconstruct (C, H, W) views that are corrected and registered, on the optics' scale."""
         views = checked_views(views, self.camera.optics.channels) * self._gains[:, None, None]
-        with uploaded(views, self.device.on) as there:
-            solved = self._repeater(views.shape[1:])(self._solve_views, there)
-        return self._finish(self._cube(*solved), None)
+        reconstruction, white = self._mode()
+        return self._finish(reconstruction.of_views(views), white, None)
 
     def stream(self, source: Iterable[Frame | np.ndarray]) -> Iterator[Cube]:
         """A cube for each frame. Methods that iterate start each frame from the last."""
@@ -68,6 +77,12 @@ class Pipeline:
         for frame in source:
             cube, memory = self._process(frame, memory)
             yield cube
+
+    def measure(self, frame: np.ndarray | Frame) -> Measurement:
+        """Correct and register a raw frame, and stop there."""
+        frontend, counts = self._check(frame)
+        with uploaded(counts, self.device.on) as there:
+            return frontend.correct(there, frontend.may_clip(counts))
 
     def take_white(self, raw: np.ndarray | Frame, patch: Region | str, level: float = 1.0) -> None:
         """Take the white balance and the white reference from a patch of a raw frame.
@@ -78,27 +93,48 @@ class Pipeline:
             raise SnapcubeError(f"a white patch's reflectance is above 0 and up to 1, not {level}")
         region = patch if isinstance(patch, Region) else Region.parse(patch)
         self._balance(white_balance_from_patch(self.measure(raw), region))
-        cube = self._radiance(raw, None)[0]
-        rows, columns = (region.y, region.y + region.height), (region.x, region.x + region.width)
-        self._white = cube.spectrum((slice(*rows), slice(*columns))) / level
-        self._white_frame = raw if isinstance(raw, Frame) else None
+        inside = np.s_[region.y : region.y + region.height, region.x : region.x + region.width]
+
+        def spectrum(reconstruction: Reconstruction) -> np.ndarray:
+            return reconstruction.of_counts(*self._check(raw), None)[0].spectrum(inside) / level
+
+        lit = self._under(light_behind(self.camera.optics, spectrum(self._radiance)))
+        self._white = _White(lit, spectrum(lit), raw if isinstance(raw, Frame) else None)
 
     def _balance(self, gains: np.ndarray) -> None:
-        self._gains = gains
+        self._gains, self._optics = gains, self.camera.optics.with_gains(gains)
         self._frontend: Frontend | None = None
-        self._solver = self._choice.solver(self.camera.optics.with_gains(gains), self.device)
-        self._solver.progress = self._progress
-        self._repeaters = LastPlan(lambda _shape, on: repeater(on))
+        self._white: _White | None = None
+        self._radiance = self._reconstruction(self._optics)
 
-    def _repeater(self, view_shape: tuple[int, ...]) -> Callable[..., Any]:
-        """A solver keeps plans for one size, so the graphs that use them go when that changes."""
-        return self._repeaters(view_shape, self.device.on)
+    def _reconstruction(self, optics: Optics) -> Reconstruction:
+        return Reconstruction(self._choice, optics, self.device, self._progress)
 
-    def measure(self, frame: np.ndarray | Frame) -> Measurement:
-        """Correct and register a raw frame, and stop there."""
-        frontend, counts = self._check(frame)
-        with uploaded(counts, self.device.on) as there:
-            return frontend.correct(there, frontend.may_clip(counts))
+    def _under(self, light: np.ndarray | None) -> Reconstruction:
+        """Solvers expect light that is about white, so for reflectance the optics take its tint."""
+        return self._radiance if light is None else self._reconstruction(self._optics.tinted(light))
+
+    def _calibrated_white(self) -> _White:
+        calibration = self._frontend.calibration if self._frontend else None
+        if calibration is None and self.camera.has_sensor:
+            calibration = self.camera.calibration()
+        if calibration is None or calibration.white_reference is None:
+            raise SnapcubeError(
+                "reflectance needs a white reference, and the calibration has none; "
+                "name a white patch in the scene"
+            )
+        spectrum = calibration.white_reference
+        lit = self._under(light := light_behind(self.camera.optics, spectrum))
+        if light is not None:
+            levels = self._optics.levels(light)[:, None, None]
+            spectrum = lit.of_views(np.tile(levels, (_WHITE_SIDE, _WHITE_SIDE))).spectrum()
+        return _White(lit, spectrum, calibration)
+
+    def _mode(self) -> tuple[Reconstruction, _White | None]:
+        if not self.reflectance:
+            return self._radiance, None
+        self._white = self._white or self._calibrated_white()
+        return self._white.reconstruction, self._white
 
     def _check(self, frame: np.ndarray | Frame) -> tuple[Frontend, np.ndarray]:
         raw = frame.raw if isinstance(frame, Frame) else frame
@@ -113,70 +149,23 @@ class Pipeline:
         return self._frontend, self._frontend.check(raw)
 
     def _process(self, frame: np.ndarray | Frame, memory: Any) -> tuple[Cube, Any]:
-        cube, memory = self._radiance(frame, memory)
-        if isinstance(frame, Frame):
-            cube.info |= _frame_info(frame)
-        return self._finish(cube, frame if isinstance(frame, Frame) else None), memory
-
-    def _radiance(self, frame: np.ndarray | Frame, memory: Any) -> tuple[Cube, Any]:
         frontend, counts = self._check(frame)
-        repeat = self._repeater(frontend.calibration.view_shape)
-        with uploaded(counts, self.device.on) as there:
-            given = frontend, there, frontend.may_clip(counts)
-            if memory is None:
-                solution = Solution(*repeat(self._solve_counts, *given))
-            else:  # the solver looks for a cut, and repeats its own tiles
-                solution = self._solver.solve(frontend.correct(*given[1:]), memory)
-        cube = self._cube(solution.coefficients, solution.uncertainty)
-        cube.info["calibration"] = frontend.calibration.fingerprint
-        return cube, solution.memory
+        reconstruction, white = self._mode()
+        cube, memory = reconstruction.of_counts(frontend, counts, memory)
+        return self._finish(cube, white, frame if isinstance(frame, Frame) else None), memory
 
-    def _solve_counts(self, frontend: Frontend, counts: Array, may_clip: bool) -> tuple[Array, ...]:
-        return self._solve(frontend.correct(counts, may_clip))
-
-    def _solve_views(self, views: Array) -> tuple[Array, ...]:
-        return self._solve(Measurement(views))
-
-    def _solve(self, measurement: Measurement) -> tuple[Array, ...]:
-        solution = self._solver.solve(measurement, None)
-        return solution.coefficients, solution.uncertainty
-
-    def _cube(self, coefficients: Array, uncertainty: Array | None) -> Cube:
-        info = {"camera": self.camera.name, "method": self.method}
-        if model := self._choice.model:
-            info["model"] = model.fingerprint
-        basis, nm = self._solver.basis, self.camera.optics.wavelengths_nm
-        return Cube(coefficients, basis, nm, "radiance", uncertainty, info)
-
-    def _finish(self, cube: Cube, frame: Frame | None) -> Cube:
-        if not self.reflectance:
-            return cube
-        white: Any = self._white
-        reference: Any = self._white_frame
-        if white is None and self.camera.has_sensor:
-            reference = self._frontend.calibration if self._frontend else self.camera.calibration()
-            white = reference.white_reference
+    def _finish(self, cube: Cube, white: _White | None, frame: Frame | None) -> Cube:
+        cube.info = {
+            "camera": self.camera.name,
+            **cube.info,
+            **(_frame_info(frame) if frame else {}),
+        }
         if white is None:
-            raise SnapcubeError(
-                "reflectance needs a white reference, and the calibration has none; "
-                "name a white patch in the scene"
-            )
-        return cube.relative_to(white * _exposure_ratio(frame, reference))
+            return cube
+        return cube.relative_to(white.spectrum * exposure_ratio(frame, white.exposure))
 
 
 def _frame_info(frame: Frame) -> dict[str, Any]:
     names = ("timestamp", "camera_timestamp_ns", "exposure_us", "gain_db")
     known = {name: getattr(frame, name) for name in names if getattr(frame, name) is not None}
     return {"frame": frame.index, **known}
-
-
-def _exposure_ratio(frame: Frame | None, reference: Any) -> float:
-    """How much brighter a frame's settings make it than the reference's, where both are known."""
-    if frame is None or reference is None:
-        return 1.0
-    ratio = 1.0
-    if frame.exposure_us and reference.exposure_us:
-        ratio = frame.exposure_us / reference.exposure_us
-    if frame.gain_db is not None and reference.gain_db is not None:
-        ratio *= 10 ** ((frame.gain_db - reference.gain_db) / 20)
-    return ratio

@@ -26,6 +26,7 @@ from snapcube.synthetic.scenes import generate_scene
 from snapcube_calib.build import calibrate_folder
 
 LIGHTS = {"tungsten": black_body(2856), "daylight": np.array([D65[int(nm)] for nm in NM])}
+LIGHTS["LED"] = np.exp(-(((NM - 580) / 78) ** 2)) + 0.9 * np.exp(-(((NM - 450) / 16) ** 2)) + 0.02
 
 
 def loss_db(bench, calibration, method, shift=(0, 0)):
@@ -80,7 +81,7 @@ def array_camera(tmp_path_factory):
     return bench, calibrate_folder(folder, method="linear")[0]
 
 
-@pytest.mark.parametrize(("light", "degrees"), [("tungsten", 7), ("daylight", 186)])
+@pytest.mark.parametrize(("light", "degrees"), [("tungsten", 7), ("daylight", 186), ("LED", 92)])
 def test_colour_checker_reflectance(array_camera, light, degrees, tmp_path):
     bench, base = array_camera
     cube, centres, spectra = colour_checker(bench.field, degrees)
@@ -88,9 +89,9 @@ def test_colour_checker_reflectance(array_camera, light, degrees, tmp_path):
     bench.save(tmp_path / "white" / "2ms.tif", bench.scene(0.95 * lit + 0 * cube) / 2)
     bench.save(tmp_path / "checker.tif", bench.scene(cube * lit))
     describe(tmp_path, "white_level: 0.95")
-    calibration, findings = calibrate_folder(tmp_path, base, method="linear")
+    calibration, findings = calibrate_folder(tmp_path, base)
 
-    pipeline = Pipeline(calibration, "linear", reflectance=True)
+    pipeline = Pipeline(calibration, reflectance=True)
     result = pipeline.process(bench.expose(bench.scene(cube * lit)))
     corners = np.round(centres - 24 - 4).astype(int)
     measured = [result.spectrum(np.s_[y : y + 9, x : x + 9]) for x, y in corners]

@@ -68,4 +68,5 @@ def reconstruct(
             show(batch.fraction(), batch.current)
     skipped = f", and kept {batch.skipped}" if batch.skipped else ""
     cubes = "cube" if batch.written == 1 else "cubes"
-    print(f"wrote {batch.written} {cubes} to {output} by the {pipeline.method} method{skipped}")
+    print(f"{pipeline.method} on {where.name} ({where.reason})")
+    print(f"wrote {batch.written} {cubes} to {output}{skipped}")

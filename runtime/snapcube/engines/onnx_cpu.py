@@ -16,7 +16,6 @@ class OnnxCpuEngine:
         options.log_severity_level = _FATAL_ONLY
         # Idle workers must not spin: the FFTs that come next need the cores.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        options.add_session_config_entry("session.set_denormal_as_zero", "1")
         self._graph = graph
         try:
             self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])

@@ -3,6 +3,7 @@
 import re
 from dataclasses import astuple, dataclass
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from snapcube.optics import Optics
 _DARKEST = 0.02  # of white; below this, a drifting dark level skews the gains
 _MOST_UNCERTAIN = 0.05  # standard error of a view's mean, relative to that mean
 _MOST_SATURATED = 0.001  # of the patch; allows for a pixel that has turned hot since calibration
+_DISTINCT = 0.1  # of the strongest direction in the views' responses
 _SMOOTHNESS = 0.25  # weight of a light's curvature against its misfit, both in logarithms
 
 
@@ -87,6 +89,26 @@ def white_balance_from_patch(measurement: Measurement, region: Region) -> np.nda
             f"{levels.min():.3f} of white); check its position, or lengthen the exposure"
         )
     return (levels.mean() / levels).astype(np.float32)
+
+
+def exposure_ratio(frame: Any, reference: Any) -> float:
+    """How much brighter a frame's settings make it than the reference's, where both are known."""
+    if frame is None or reference is None:
+        return 1.0
+    ratio = 1.0
+    if frame.exposure_us and reference.exposure_us:
+        ratio = frame.exposure_us / reference.exposure_us
+    if frame.gain_db is not None and reference.gain_db is not None:
+        ratio *= 10 ** ((frame.gain_db - reference.gain_db) / 20)
+    return ratio
+
+
+def light_behind(optics: Optics, white: np.ndarray) -> np.ndarray | None:
+    """The smoothest light that the views cannot tell from `white`; None if they see no colour."""
+    strengths = np.linalg.svd(optics.response / optics.white_levels[:, None], compute_uv=False)
+    if (strengths > _DISTINCT * strengths[0]).sum() < 3:
+        return None
+    return fit_light(optics, optics.levels(white))
 
 
 def fit_light(optics: Optics, levels: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:

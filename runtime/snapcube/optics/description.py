@@ -79,6 +79,10 @@ class Optics:
         """What each view reads from a scene that is 1 in every band."""
         return (self.response * self.psf.sum((2, 3))).sum(1)
 
+    def levels(self, spectrum: np.ndarray) -> np.ndarray:
+        """What each view reads from a scene that has this spectrum everywhere."""
+        return ((self.response * self.psf.sum((2, 3))) @ spectrum).astype(np.float32)
+
     @cached_property
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
@@ -91,3 +95,8 @@ class Optics:
         return replace(
             self, response=self.response * gains[:, None], noise_sigma=self.noise_sigma * gains
         )
+
+    def tinted(self, light: np.ndarray) -> "Optics":
+        """The optics between reflectances and views, under a light of this colour."""
+        response = self.response * light
+        return replace(self, response=response * self.response.sum() / response.sum())

@@ -20,7 +20,8 @@ class Step:
 
     S is `covariance` and N the noise's, times `noise_scale²`. With every pixel measured, that is
     one small matrix per frequency. Gaps (the border, saturation) are first filled with their most
-    likely values, by `sweeps` of conjugate gradients.
+    likely values, by `sweeps` of conjugate gradients. `mismatch` adds noise in proportion to each
+    view's signal, for what the optics get wrong.
     """
 
     def __init__(
@@ -29,18 +30,20 @@ class Step:
         covariance: Covariance,
         noise_scale: float = 1.0,
         sweeps: int = 3,
+        mismatch: float = 0.0,
     ) -> None:
         self.operator, self.sweeps = operator, sweeps
         xp, on = namespace(operator.transfer), operator.transfer
         down, across = frequencies(operator.scene_shape)
         noise = like(np.diag((noise_scale * operator.noise_sigma) ** 2).astype(complex), on)
+        doubt = like(1 + mismatch**2 * np.eye(len(operator.noise_sigma), dtype=complex), on)
         gains, precisions, rows = [], [], max(1, _CHUNK_FREQUENCIES // across.size)
         for top in range(0, down.size, rows):
             strip = slice(top, min(top + rows, down.size))
             # Double precision: near zero frequency the signal is 10¹² times the noise.
             optics = xp.astype(xp.permute_dims(on[:, :, strip, :], (2, 3, 0, 1)), xp.complex128)
             seen = optics @ like(covariance(down[strip], across).astype(complex), on)
-            precisions.append(_inverse(seen @ _hermitian(optics) + noise))
+            precisions.append(_inverse(seen @ _hermitian(optics) * doubt + noise))
             gains.append(xp.astype(_hermitian(seen) @ precisions[-1], xp.complex64))
         precision = xp.concat(precisions)
         precision = precision / xp.mean(xp.real(xp.linalg.diagonal(precision)))

@@ -15,6 +15,8 @@ from snapcube.optics.step import Step
 from snapcube.prior import Prior
 
 _SMALLEST_REACH = 64
+# Views that nearly repeat each other would otherwise amplify every small error without bound.
+_MISMATCH = 0.01
 
 
 class WienerFilter:
@@ -26,7 +28,8 @@ class WienerFilter:
         reach = max(_SMALLEST_REACH, 2 * optics.reach)
         side = 2 * (reach - optics.reach)
         operator = LensOperator(optics, prior.basis, (side, side), multiple=4)
-        gain = Step(operator, prior.covariance, noise_scale).gain * operator.to_frame
+        step = Step(operator, prior.covariance, noise_scale, mismatch=_MISMATCH)
+        gain = step.gain * operator.to_frame
         self.taps = scipy.fft.fftshift(scipy.fft.irfft2(gain, operator.scene_shape), (-2, -1))
         self.reach = self.taps.shape[-1] // 2
         self.sharp = prior.rank if sharp is None else sharp

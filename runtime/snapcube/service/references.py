@@ -14,7 +14,7 @@ from snapcube.calibration import Calibration
 from snapcube.errors import SnapcubeError
 from snapcube.frontend import Region, white_balance_from_patch
 from snapcube.frontend.averaging import average_frames
-from snapcube.pipeline import _exposure_ratio as exposure_ratio
+from snapcube.frontend.white import exposure_ratio
 from snapcube.service.reconstructor import Reconstructor
 from snapcube.sources import Frame
 

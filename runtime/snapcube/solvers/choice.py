@@ -29,6 +29,7 @@ logger = logging.getLogger(__name__)
 
 METHODS = ("linear", "tv", "network", "guided")
 _TRIAL_SCENES, _TRIAL_SIDE = 4, 128
+_TRIAL_MARGIN_DB = 0.5  # a smaller lead on so few scenes may be luck
 
 
 @dataclass(frozen=True)
@@ -109,9 +110,9 @@ def _loses_trial(learned: Choice, plain: Choice, optics: Optics, device: Device)
     with_model, without = (
         _trial(c.solver(optics, device), optics, device) for c in (learned, plain)
     )
-    if with_model >= without:
+    if with_model >= without + _TRIAL_MARGIN_DB:
         return ""
-    return f"on these optics it scores {with_model:.1f} dB against {without:.1f} dB"
+    return f"on these optics it gains too little: {with_model:.1f} dB against {without:.1f} dB"
 
 
 def _trial(solver: Solver, optics: Optics, device: Device) -> float:
