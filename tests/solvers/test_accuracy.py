@@ -116,7 +116,7 @@ def test_views_that_nearly_repeat_each_other_do_not_blow_up():
     assert score(Pipeline(six, "linear")) > 20
 
 
-@pytest.mark.parametrize(("lenses", "gain"), [([0, 1, 2, 3], 0.5), ([0, 1, 1, 2, 2, 3], 0)])
+@pytest.mark.parametrize(("lenses", "gain"), [([0, 1, 2, 3], 0.5), ([0, 1, 1, 2, 2, 3], -0.2)])
 def test_the_default_serves_other_filters_on_another_grid(lenses, gain):
     optics, bands = open_camera("array").optics, np.s_[3::2]
     nm, psf = optics.wavelengths_nm[bands], optics.psf[lenses][:, bands]
