@@ -156,7 +156,7 @@ def _group_norm_backward(
     return slope.reshape(images.shape), None, None
 
 
-_DECOMPOSITIONS = get_decompositions(
+_DECOMPOSITIONS: dict[Any, Any] = get_decompositions(
     [
         aten._softmax_backward_data,
         aten.gelu_backward,

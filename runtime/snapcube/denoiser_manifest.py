@@ -14,7 +14,7 @@ _LEAST_SIGNAL = 1e-10  # of the power; under it, float32 holds only the noise
 class Schedule(Section):
     """How much noise each timestep adds. The defaults are those of Hazineh et al."""
 
-    timesteps: int = Field(1000, ge=2, le=100_000)
+    timesteps: int = Field(default=1000, ge=2, le=100_000)
     first_beta: Beta = 0.0015
     last_beta: Beta = 0.0195
     linear_in: Literal["sqrt", "beta"] = "sqrt"
@@ -43,12 +43,12 @@ class DenoiserSection(Section):
     vjp_graph: FileName | None = "denoiser_vjp.onnx"  # None rules out gradient guidance
     predicts: Literal["noise", "clean", "velocity"] = "noise"
     schedule: Schedule = Schedule()
-    samples: int = Field(4, ge=1, le=1000)
-    batch: int = Field(8, ge=1, le=1024)
-    steps: int = Field(9, ge=1, le=1000)  # of fourier guidance
+    samples: int = Field(default=4, ge=1, le=1000)
+    batch: int = Field(default=8, ge=1, le=1024)
+    steps: int = Field(default=9, ge=1, le=1000)  # of fourier guidance
     noise_scale: PositiveFloat = 1.5  # how far the closed-form step distrusts the measurement
     # Between passes, a prediction moves this many times as far as the closed-form step takes it.
-    relaxation: float = Field(2.0, gt=0, le=2)
+    relaxation: float = Field(default=2.0, gt=0, le=2)
     step_length: PositiveFloat = 10.0  # of gradient guidance, on a 256×256 frame
 
 
@@ -56,7 +56,7 @@ class Patches(DenoiserSection):
     """The paper's: (N, B, patch, patch) bands, given (N, C, patch, patch) views, all in [-1, 1]."""
 
     takes: Literal["patches"] = "patches"
-    patch: int = Field(64, ge=4, le=256)
+    patch: int = Field(default=64, ge=4, le=256)
     # "patch" divides each patch by its maximum, so that its scale must be solved for.
     normalisation: Literal["patch", "frame"] = "patch"
 

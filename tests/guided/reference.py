@@ -66,7 +66,8 @@ def algorithm_1(network, optics, views, patch, stride, steps, loops, seed):
             x = x.detach().requires_grad_()
             clean = (x - (1 - alpha) ** 0.5 * network(x, condition, timesteps)) / alpha**0.5
             (slope,) = torch.autograd.grad(loss(clean), x)
-            x = x.detach() - 10 * math.sqrt(height * width) / 256 * slope / (slope.norm() + 1e-20)
+            length = 10 * math.sqrt(height * width) / 256 * patch / stride
+            x = x.detach() - length * slope / (slope.norm() + 1e-20)
         clean = ((x - (1 - alpha) ** 0.5 * first) / alpha**0.5).clamp(-1, 1)
         sigma = ((1 - alpha_next) / (1 - alpha) * (1 - alpha / alpha_next)) ** 0.5
         x = alpha_next**0.5 * clean + (1 - alpha_next - sigma**2) ** 0.5 * first + sigma * draw()

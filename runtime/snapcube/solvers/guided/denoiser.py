@@ -59,6 +59,7 @@ class Denoiser(ABC):
     basis: np.ndarray  # (B, K), on the camera's wavelengths
     covariance: Covariance  # of the errors that the closed-form step corrects
     limit: float = math.inf  # a clean variable is clamped to ± this
+    overlap: float = 1.0  # how many pieces cover a pixel, along each axis
     longest_tile: int
     halo: int  # pixels that a tile needs from its neighbours
     multiple: int  # of a tile's corner

@@ -48,6 +48,7 @@ class PatchDenoiser(Denoiser):
                 f"{least} to {spec.patch}, not {stride}"
             )
         self.spec, self.stride, self.multiple = spec, stride, stride
+        self.overlap = spec.patch / stride
         self.basis = resampling_matrix(prior.wavelengths_nm, optics.wavelengths_nm)
         # A prediction's errors do not grow toward low frequencies as a scene does.
         rings = prior.ring_covariances[np.maximum(np.arange(len(RINGS)), _FLAT_BELOW_RING)]

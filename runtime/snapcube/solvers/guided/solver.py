@@ -143,7 +143,8 @@ class GuidedSolver(Solver):
         if self._guidance == "fourier":
             return FourierGuided(problem, plan.step, self._spec.relaxation)
         if self._guidance == "gradient":
-            return GradientGuided(problem, self._loops, self._spec.step_length, plan.sigma)
+            length = self._spec.step_length * self.denoiser.overlap
+            return GradientGuided(problem, self._loops, length, plan.sigma)
         return Unguided(problem)
 
     def _statistics(self, scenes: Iterator[Array]) -> tuple[Array, Array]:
