@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
-from snapcube.manifest_fields import FileName, Section
+from snapcube.manifest_fields import FileName, Multiple, Section
 
 Beta = Annotated[float, Field(gt=0, lt=1)]
 _LEAST_SIGNAL = 1e-10  # of the power; under it, float32 holds only the noise
@@ -61,4 +61,11 @@ class Patches(DenoiserSection):
     normalisation: Literal["patch", "frame"] = "patch"
 
 
-Denoiser = Annotated[Patches, Field(discriminator="takes")]
+class Residual(DenoiserSection):
+    """Ours: the error of the model's own network, as `solvers/residual_variable.py` defines it."""
+
+    takes: Literal["residual"] = "residual"
+    multiple: Multiple  # of the scene's height and width
+
+
+Denoiser = Annotated[Patches | Residual, Field(discriminator="takes")]

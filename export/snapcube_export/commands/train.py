@@ -2,13 +2,14 @@
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from snapcube.commands import options
 from snapcube.errors import SnapcubeError
 from snapcube_export.commands import needs_training_extra
+from snapcube_export.commands.settings import with_settings
 
 if TYPE_CHECKING:
     from snapcube.evaluation import Scenes
@@ -67,7 +68,7 @@ def train(
 
     if start and from_scratch:
         raise SnapcubeError("--start and --from-scratch contradict each other; leave one out")
-    opened, chosen = open_camera(camera), dict(map(_setting, settings or []))
+    opened, chosen = open_camera(camera), with_settings({}, settings or [])
     optics = opened.optics
     if not (start or from_scratch):
         start = run.bundled_start(optics, architecture, chosen)
@@ -86,16 +87,6 @@ def train(
         run.train(plan, lambda done, step, loss: show(done, f"step {step}, loss {loss:.4f}"))
     _print_score("after", Pipeline(opened, model=output), held_out)
     print(f"wrote {output}; use it with --model {output}")
-
-
-def _setting(text: str) -> tuple[str, Any]:
-    import yaml
-
-    try:
-        name, value = text.split("=", 1)
-        return name.strip(), yaml.safe_load(value)
-    except (ValueError, yaml.YAMLError) as error:
-        raise SnapcubeError(f"cannot read --set {text}; write it as name=value") from error
 
 
 def _print_score(when: str, pipeline: "Pipeline", scenes: "Scenes") -> None:

@@ -13,6 +13,7 @@ from snapcube.solvers.coloured import COLOUR_BIN
 from snapcube_export.networks.base import Graph, Network, Options, channels_last
 from snapcube_export.networks.residual_denoiser import ResidualDenoiser
 from snapcube_export.networks.unet import UNet, UNetShape, conv, double
+from snapcube_export.vjp import vjp_graph
 
 _RANK = 6
 _MOST_COLOUR = 5.0
@@ -108,7 +109,11 @@ class Colourist(Network):
             }
 
         outputs = ["better_belief", "estimate", "error"]
-        return {"network.onnx": Graph(self, inputs(3, 4), outputs, (2, 3), inputs(5, 1))}
+        return {
+            "network.onnx": Graph(self, inputs(3, 4), outputs, (2, 3), inputs(5, 1)),
+            "denoiser.onnx": (denoiser := self.denoiser.graph()),
+            "denoiser_vjp.onnx": vjp_graph(denoiser),
+        }
 
     @property
     def section(self) -> manifest.Colourist:
@@ -116,4 +121,4 @@ class Colourist(Network):
         return manifest.Colourist(multiple=multiple, halo=48, rounds=list(self.options.rounds))
 
     def manifest_sections(self) -> dict[str, Any]:
-        return {"network": self.section}
+        return {"network": self.section, "denoiser": self.denoiser.section}

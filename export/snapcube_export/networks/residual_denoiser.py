@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from snapcube.denoiser_manifest import Schedule
+from snapcube.denoiser_manifest import Residual, Schedule
+from snapcube.solvers.residual_variable import BIN
 from snapcube_export.networks.base import Graph, channels_last
 from snapcube_export.networks.unet import UNet, UNetShape, conv
 
@@ -31,6 +32,13 @@ class ResidualDenoiser(nn.Module):
         learned = self.write(self.unet(features, context)[0])
         gains = self.gains(time)[..., None, None]
         return (1 + gains[:, : self.rank]) * learned + gains[:, self.rank :] * noisy
+
+    @property
+    def section(self) -> Residual:
+        multiple = BIN * self.unet.stride
+        return Residual(
+            multiple=multiple, predicts="velocity", samples=16, steps=4, relaxation=1, noise_scale=2
+        )
 
     def graph(self) -> Graph:
         def inputs(count: int, rows: int, columns: int) -> dict[str, Tensor]:

@@ -20,6 +20,7 @@ _THRESHOLD = 0.04
 _EDGE = 0.02  # gradients much larger than this are hardly shrunk
 _LEAK = 1e-4  # holds the frequencies that gradients say nothing about
 _NOISE_SCALE = 2.0
+LEVEL_OVER_PEAK = 2.5
 
 
 class State(NamedTuple):
@@ -30,7 +31,7 @@ class State(NamedTuple):
 
 
 def working_level(views: Array) -> Array:
-    return 2.5 * peak_level(views)
+    return LEVEL_OVER_PEAK * peak_level(views)
 
 
 class Admm:

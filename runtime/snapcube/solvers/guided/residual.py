@@ -1,19 +1,25 @@
 """The compact denoiser: it samples what the live network's estimate may have missed."""
 
+import logging
 from collections.abc import Callable
 
 import numpy as np
 
 from snapcube.backends import Array, kernels, namespace
 from snapcube.denoiser_manifest import Residual
+from snapcube.devices import Device
+from snapcube.errors import SnapcubeError
+from snapcube.manifest import Colourist
 from snapcube.measurement import Measurement
+from snapcube.models import Model
 from snapcube.optics import Optics
-from snapcube.prior import Prior
 from snapcube.solvers.admm import LEVEL_OVER_PEAK
-from snapcube.solvers.base import Solver
 from snapcube.solvers.guided.denoiser import Decoded, Denoiser, Encoding, Observation
 from snapcube.solvers.guided.noise import Noise
+from snapcube.solvers.network import network_solver
 from snapcube.solvers.residual_variable import BIN, UNIT, condition
+
+logger = logging.getLogger(__name__)
 
 _LONGEST_TILE = 512
 
@@ -21,11 +27,18 @@ _LONGEST_TILE = 512
 class ResidualDenoiser(Denoiser):
     limit, longest_tile = 6.0, _LONGEST_TILE
 
-    def __init__(self, optics: Optics, prior: Prior, spec: Residual, network: Solver) -> None:
+    def __init__(
+        self, optics: Optics, model: Model, spec: Residual, stride: int | None, device: Device
+    ) -> None:
         def covariance(down: np.ndarray, across: np.ndarray) -> np.ndarray:
-            return prior.covariance(down, across)
+            return model.prior.covariance(down, across)
 
-        self._network, self.basis, self.covariance = network, network.basis, covariance
+        if not isinstance(model.manifest.network, Colourist):
+            raise SnapcubeError(f"{model.folder} lacks its denoiser's network; export it again")
+        if stride:
+            logger.warning("stride has no effect: this denoiser sees the whole frame, not patches")
+        self._network = network_solver(optics, model, device)
+        self.basis, self.covariance = self._network.basis, covariance
         self.multiple = self.scene_multiple = spec.multiple
         self.halo = 2 * optics.reach
 

@@ -27,6 +27,7 @@ from snapcube.solvers.guided.graphs import Graphs
 from snapcube.solvers.guided.guidance import FourierGuided, GradientGuided, Problem, Unguided
 from snapcube.solvers.guided.noise import Noise
 from snapcube.solvers.guided.patches import PatchDenoiser
+from snapcube.solvers.guided.residual import ResidualDenoiser
 from snapcube.solvers.tiling import Tile, pad_to, round_up, tiles
 
 PAPER_STEPS, PAPER_LOOPS = 50, 10
@@ -37,6 +38,8 @@ def open_denoiser(optics: Optics, model: Model, device: Device, sampling: Sampli
     """The implementation that the model's manifest asks for."""
     spec = model.manifest.denoiser
     assert spec is not None
+    if spec.takes == "residual":
+        return ResidualDenoiser(optics, model, spec, sampling.stride, device)
     return PatchDenoiser(optics, model.prior, spec, sampling.stride, device.on)
 
 
