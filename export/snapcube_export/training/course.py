@@ -19,6 +19,7 @@ from snapcube_export.training.scenes import SceneSampler
 class Course(ABC):
     rate: ClassVar[float] = 0.003  # Adam's peak learning rate
     zoom: ClassVar[tuple[float, float]] = (0.5, 1.05)  # of the measured scenes
+    repainted: ClassVar[float] = 0.0  # the share of them that are given quite other hues
     average: ClassVar[float] = 0.0  # the decay of a moving average of the weights; 0 for none
 
     def __init__(

@@ -57,7 +57,9 @@ def train(plan: Plan, report: Report = lambda *_: None) -> Model:
     run = _resume(plan, optics) if plan.checkpoint.exists() else _begin(plan, optics, cubes)
     torch.manual_seed(plan.seed + run.record.steps)
     course_type = COURSES[type(run.network.to(device))]
-    scenes = SceneSampler(list(cubes.values()), optics.wavelengths_nm, course_type.zoom)
+    scenes = SceneSampler(
+        list(cubes.values()), optics.wavelengths_nm, course_type.zoom, course_type.repainted
+    )
     start = Model.open(plan.start) if plan.start else None
     adapting = start is not None and start.manifest.optics != optics.fingerprint
     course = course_type(run.network, optics, scenes, [plan.seed, run.record.steps], adapting)

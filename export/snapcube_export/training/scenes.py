@@ -16,8 +16,13 @@ class SceneSampler:
     """Draws square scenes that peak near 1. With no cubes, every scene is generated."""
 
     def __init__(
-        self, cubes: Sequence[np.ndarray], wavelengths_nm: np.ndarray, zoom: tuple[float, float]
+        self,
+        cubes: Sequence[np.ndarray],
+        wavelengths_nm: np.ndarray,
+        zoom: tuple[float, float],
+        repainted: float = 0.0,
     ) -> None:
+        self.repainted = repainted
         self.cubes, self.wavelengths_nm, self.zoom = cubes, wavelengths_nm, zoom
 
     def __call__(self, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -44,6 +49,9 @@ class SceneSampler:
             along = np.linspace(0, np.pi, len(nm))
             sampled = nm + np.ptp(nm) * rng.uniform(-0.17, 0.17) * np.sin(along)
             sampled = sampled[::-1] if rng.random() < 0.2 else sampled
+        if self.repainted and rng.random() < self.repainted:
+            turned = (sampled - nm[0]) / np.ptp(nm) * rng.uniform(0.8, 1.5) + rng.uniform(0, 2)
+            sampled = nm[0] + np.ptp(nm) * np.abs((turned + 1) % 2 - 1)
         matrix = resampling_matrix(nm, sampled)
         if rng.random() < 0.35:
             matrix *= random_light(nm, rng)[:, None] ** rng.uniform(0.3, 1)
