@@ -88,7 +88,7 @@ def test_the_command_goes_on_from_the_bundled_model(tmp_path, capsys, camera):
         ("-o mine", "already exists"),
         ("-o mine --overwrite", "not a model, so it is not replaced"),
         ("-o new --architecture magic", "no architecture"),
-        ("-o new --set widths", "name=value"),
+        ("-o new --set widths", "KEY=VALUE"),
         ("-o new --set depth=3", "unknown key depth"),
         ("-o new --start lens", "takes 1 views"),
         ("-o new --scenes nowhere", "nowhere"),

@@ -37,7 +37,7 @@ class ResidualDenoiser(nn.Module):
     def section(self) -> Residual:
         multiple = BIN * self.unet.stride
         return Residual(
-            multiple=multiple, predicts="velocity", samples=16, steps=4, relaxation=1, noise_scale=2
+            multiple=multiple, predicts="velocity", samples=8, steps=4, relaxation=1, noise_scale=2
         )
 
     def graph(self) -> Graph:

@@ -29,7 +29,7 @@ class ColouristCourse(Course):
     """
 
     zoom = (0.38, 0.8)
-    repainted = 0.35  # or it would learn the colours of these few objects by their shapes
+    repainted = 0.25  # or it would learn the colours of these few objects by their shapes
     rate = 0.0012
 
     def __init__(self, *arguments: Any) -> None:
@@ -71,11 +71,11 @@ class ColouristCourse(Course):
         belief, estimate, error = self.network(scene, belief)
         missed = (estimate.detach() - truth).flatten(2)
         squared = (missed * (self.basis.T @ self.basis @ missed)).sum(1).view_as(error)
-        # Least at the RMS error, as a Gaussian's likelihood is, but gentler on one bad miss.
-        surprise = (squared / error + error).mean()
+        # A Gaussian's likelihood would let one bad miss drown the batch.
+        surprise = (squared.clamp(min=0).sqrt() / error + error.log()).mean()
         binned = functional.avg_pool2d(truth, COLOUR_BIN)
         colour = binned[:, 1:] / (binned[:, :1].abs() + 0.005)
-        hints = surprise / 4 + functional.smooth_l1_loss(belief[:, 1:], colour, beta=0.3) / 10
+        hints = surprise / 20 + functional.smooth_l1_loss(belief[:, 1:], colour, beta=0.3) / 10
         denoising = self._denoising_loss(estimate.detach(), error.detach(), truth)
         fit = 10 * spectral_loss(estimate, truth, self.basis, angle_weight=0.03)
         return fit + hints + denoising / 2

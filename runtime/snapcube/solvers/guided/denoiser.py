@@ -69,6 +69,10 @@ class Denoiser(ABC):
         """(..., H, W) images that are worked out once for the whole frame."""
         return []
 
+    def unsampled(self, observation: Observation) -> Array | float:
+        """The (H, W) squared error that is known to be there, though the samples do not show it."""
+        return 0.0
+
     @abstractmethod
     def encoding(self, observation: Observation) -> Encoding:
         """Called once for each tile, whatever the number of samples."""

@@ -22,6 +22,8 @@ from snapcube.solvers.residual_variable import BIN, UNIT, condition
 logger = logging.getLogger(__name__)
 
 _LONGEST_TILE = 512
+# Of a whole scene's. The network has left little misfit, and a firmer step brings back the noise.
+_STEP_VARIANCE = 1e-4
 
 
 class ResidualDenoiser(Denoiser):
@@ -31,7 +33,7 @@ class ResidualDenoiser(Denoiser):
         self, optics: Optics, model: Model, spec: Residual, stride: int | None, device: Device
     ) -> None:
         def covariance(down: np.ndarray, across: np.ndarray) -> np.ndarray:
-            return model.prior.covariance(down, across)
+            return _STEP_VARIANCE * model.prior.covariance(down, across)
 
         if not isinstance(model.manifest.network, Colourist):
             raise SnapcubeError(f"{model.folder} lacks its denoiser's network; export it again")
@@ -46,6 +48,11 @@ class ResidualDenoiser(Denoiser):
         solution = self._network.solve(measurement)
         assert solution.uncertainty is not None
         return [solution.coefficients, solution.uncertainty[None, ...] ** 0.5 + 1e-9]
+
+    def unsampled(self, observation: Observation) -> Array:
+        """A few coarse steps span little of the error, so the network's own figure is added."""
+        error = observation.features[1][0, ...]
+        return kernels(error).box_mean(error * error)
 
     def encoding(self, observation: Observation) -> Encoding:
         return _Residual(observation)

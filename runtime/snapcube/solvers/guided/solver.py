@@ -92,6 +92,7 @@ class GuidedSolver(Solver):
         level = level * xp.astype(level > DARK, xp.float32)
         for (_, keep, write), observation in zip(pieces, observations, strict=True):
             average, spread = self._statistics(self._scenes(observation, count))
+            spread = spread + self.denoiser.unsampled(observation)
             mean[(..., *write)] = average[(..., *keep)] * level
             variance[write] = spread[keep] * level[0, ...] ** 2
         uncertainty = variance[:height, :width] if self._samples > 1 else None
