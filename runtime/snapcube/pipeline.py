@@ -39,6 +39,9 @@ class Pipeline:
     holds the options of the guided method, such as `steps`; `progress` hears how far it has come.
     """
 
+    _radiance: Reconstruction
+    _white: _White | None
+
     def __init__(
         self,
         camera: CameraLike,
@@ -104,7 +107,7 @@ class Pipeline:
     def _balance(self, gains: np.ndarray) -> None:
         self._gains, self._optics = gains, self.camera.optics.with_gains(gains)
         self._frontend: Frontend | None = None
-        self._white: _White | None = None
+        self._white = None
         self._radiance = self._reconstruction(self._optics)
 
     def _reconstruction(self, optics: Optics) -> Reconstruction:

@@ -43,7 +43,7 @@ class Prior:
             moments += pixels @ pixels.T
             window = np.outer(*map(np.hanning, cube.shape[1:])).astype(np.float32)
             spectra = scipy.fft.rfft2(cube * window) / np.linalg.norm(window)
-            rings = np.rint(_ring_position(*frequencies(window.shape)))
+            rings = np.rint(_ring_position(*frequencies(cube.shape[1:])))
             for ring in np.unique(rings).astype(int):
                 members = spectra[:, rings == ring]
                 sums[ring] += (members @ members.conj().T).real

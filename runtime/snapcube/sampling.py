@@ -11,8 +11,8 @@ class Sampling(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     guidance: Literal["fourier", "gradient", "none"] | None = None
-    steps: int | None = Field(None, ge=1, le=1000)
-    samples: int | None = Field(None, ge=1, le=1000)
-    stride: int | None = Field(None, ge=1)  # pixels from one patch to the next
-    loops: int | None = Field(None, ge=1, le=100)  # of gradient guidance, in each step
-    batch: int | None = Field(None, ge=1, le=1024)  # inputs of one call of the denoiser
+    steps: int | None = Field(default=None, ge=1, le=1000)
+    samples: int | None = Field(default=None, ge=1, le=1000)
+    stride: int | None = Field(default=None, ge=1)  # pixels from one patch to the next
+    loops: int | None = Field(default=None, ge=1, le=100)  # of gradient guidance, in each step
+    batch: int | None = Field(default=None, ge=1, le=1024)  # inputs of one call of the denoiser

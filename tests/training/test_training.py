@@ -61,7 +61,7 @@ def test_the_papers_network_runs_through_the_same_pipeline(tmp_path):
     views = capture(OPTICS, (40, 48))[0]
     level = 2 * np.mean(views**4) ** 0.25
     with torch.no_grad():
-        bands, rgb = exporting.load_network(model)(torch.tensor(views / level)[None])
+        bands, rgb = exporting.load_network(model).eval()(torch.tensor(views / level)[None])
     assert rgb.shape == (1, 3, 40, 48)
     found = Pipeline(OPTICS, model=model.folder).reconstruct(views).data
     assert found.max() > 0.01

@@ -12,7 +12,9 @@ def _distort(stack: np.ndarray, zoom: float, rng: np.random.Generator) -> np.nda
     size = np.array(stack.shape[:0:-1])
     warp = zoom * np.eye(2) + rng.normal(0, 0.04, (2, 2))
     affine = np.c_[warp, size // 2 - warp @ (size // 2) + rng.normal(0, 0.25, 2)]
-    psfs = np.stack([cv2.warpAffine(psf, affine, size, flags=cv2.INTER_CUBIC) for psf in stack])
+    psfs = np.stack(
+        [cv2.warpAffine(psf, affine, size.tolist(), flags=cv2.INTER_CUBIC) for psf in stack]
+    )
     psfs = psfs.clip(0) ** (rng.uniform(1, 1.5) if rng.random() < 0.2 else 1)
     if rng.random() < 0.5:
         across, down = rng.uniform(0.1, 0.9, 2)

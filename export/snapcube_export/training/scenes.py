@@ -29,7 +29,7 @@ class SceneSampler:
         if not self.cubes or rng.random() < GENERATED_SHARE:
             scene = generate_scene((size, size), self.wavelengths_nm, rng)
             return scene * np.float32(rng.uniform(0.4, 1))
-        scene = self._crop(self.cubes[rng.integers(len(self.cubes))], size, rng)
+        scene = self._crop(self.cubes[int(rng.integers(len(self.cubes)))], size, rng)
         return np.tensordot(self._recolouring(rng), scene, 1)
 
     def _crop(self, cube: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -38,7 +38,7 @@ class SceneSampler:
         crop = cube[:, top : top + span, left : left + span]
         method = cv2.INTER_AREA if span > size else cv2.INTER_CUBIC
         scene = np.stack([cv2.resize(band, (size, size), interpolation=method) for band in crop])
-        scene = np.rot90(scene.clip(0), rng.integers(4), (1, 2))
+        scene = np.rot90(scene.clip(0), int(rng.integers(4)), (1, 2))
         return scene[:, :, :: rng.choice([-1, 1])]
 
     def _recolouring(self, rng: np.random.Generator) -> np.ndarray:

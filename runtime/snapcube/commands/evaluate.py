@@ -42,7 +42,8 @@ def evaluate(
 
     sampling = options.sampling(guidance, steps, samples, stride)
     pipeline = Pipeline(camera, method, model, device, seed, **sampling)
-    optics, rows = pipeline.camera.optics, {}
+    optics = pipeline.camera.optics
+    rows: dict[str, dict[str, float]] = {}
     cubes = read_cube_folder(scenes, optics.wavelengths_nm) if scenes else generated_scenes(optics)
     results = trials(lambda views: pipeline.reconstruct(views).data, optics, cubes, seed)
     with progress_bar() as show:
