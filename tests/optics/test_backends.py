@@ -20,6 +20,8 @@ def spectra(*shape):
 CALLS = [
     ("rfft2", real(2, 9, 7), (12, 10)),
     ("rfft2", real(4, 250, 250), (256, 270)),
+    ("rfft2", real(2, 730, 700), (750, 720)),
+    ("irfft2", np.fft.rfft2(real(4, 750, 720)).astype(np.complex64), (750, 720)),
     ("irfft2", np.fft.rfft2(real(2, 12, 9)).astype(np.complex64), (12, 9)),
     ("mix", spectra(3, 2, 5, 4), spectra(2, 2, 5, 4)),
     ("mix", spectra(3, 4, 301, 257), spectra(4, 301, 257)),

@@ -11,6 +11,7 @@ import scipy.fft
 from snapcube.backends import recycling
 
 _CACHED_VALUES = 32_768
+_RECYCLED_VALUES, _STRIP_ROWS = 1_000_000, 16
 _THREADED_VALUES = 200_000  # below this, waking threads costs more than it saves
 
 
@@ -33,14 +34,31 @@ def _in_parts(work: Callable[[range], None], items: range, values: np.ndarray) -
 def rfft2(images: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """Transform the last two axes, zero-padded to `shape`."""
     # One axis at a time, so that rows of padding are never transformed.
-    rows = scipy.fft.rfft(images, shape[1], workers=_workers(images))
+    rows = _along_rows(scipy.fft.rfft, images, shape[1], shape[1] // 2 + 1, np.complex64)
     return scipy.fft.fft(rows, shape[0], axis=-2, overwrite_x=True, workers=_workers(rows))
 
 
 def irfft2(spectra: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """Invert `rfft2`. May overwrite `spectra`."""
     rows = scipy.fft.ifft(spectra, axis=-2, overwrite_x=True, workers=_workers(spectra))
-    return scipy.fft.irfft(rows, shape[1], workers=_workers(rows))
+    return _along_rows(scipy.fft.irfft, rows, shape[1], shape[1], np.float32)
+
+
+def _along_rows(
+    transform: Callable[..., np.ndarray], values: np.ndarray, size: int, width: int, dtype: type
+) -> np.ndarray:
+    """SciPy always takes fresh memory, so a large job goes in strips to a recycled array."""
+    if values.size < _RECYCLED_VALUES or values.real.dtype != np.float32:
+        return transform(values, size, workers=_workers(values))
+    result = recycling.empty((*values.shape[:-1], width), dtype)
+
+    def work(tops: range) -> None:
+        for top in tops:
+            strip = np.s_[..., top : top + _STRIP_ROWS, :]
+            result[strip] = transform(values[strip], size)
+
+    _in_parts(work, range(0, values.shape[-2], _STRIP_ROWS), values)
+    return result
 
 
 def mix(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
@@ -63,7 +81,14 @@ def mix(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 def pad_edges(images: np.ndarray, rows: tuple[int, int], columns: tuple[int, int]) -> np.ndarray:
     """Repeat the outermost pixels, (before, after) times along each of the last two axes."""
-    return np.pad(images, [(0, 0)] * (images.ndim - 2) + [rows, columns], mode="edge")
+    (top, left), (height, width) = (rows[0], columns[0]), images.shape[-2:]
+    shape = *images.shape[:-2], height + sum(rows), width + sum(columns)
+    padded = recycling.empty(shape, images.dtype)
+    middle = padded[..., top : top + height, :]
+    middle[..., :left], middle[..., left + width :] = images[..., :1], images[..., -1:]
+    middle[..., left : left + width] = images
+    padded[..., :top, :], padded[..., top + height :, :] = middle[..., :1, :], middle[..., -1:, :]
+    return padded
 
 
 def shrink(images: np.ndarray, factor: int) -> np.ndarray:

@@ -15,7 +15,7 @@ _SIZES = range(2**22, 2**28)  # bytes
 _MOST_IDLE_BYTES = 2**29
 
 # A block may come back on any thread, at any time, so only atomic operations touch this.
-_idle: deque[np.ndarray] = deque(maxlen=8)
+_idle: deque[np.ndarray] = deque(maxlen=16)
 
 
 class _Lease:

@@ -1,6 +1,7 @@
 """ONNX Runtime on the CPU."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -8,27 +9,47 @@ import onnxruntime
 from snapcube.errors import SnapcubeError
 
 _FATAL_ONLY = 4  # every error also arrives as an exception
+_LARGE_VALUES = 1_000_000
 
 
 class OnnxCpuEngine:
     def __init__(self, graph: Path) -> None:
+        self._graph = graph
+        self._session = self._open({})
+        self._axes = {value.name: value.shape for value in self._session.get_inputs()}
+        self._sized: tuple[dict[str, int], Any] = {}, self._session
+
+    def _open(self, sizes: dict[str, int]) -> Any:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = _FATAL_ONLY
         # Idle workers must not spin: the FFTs that come next need the cores.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        self._graph = graph
+        for axis, size in sizes.items():
+            options.add_free_dimension_override_by_name(axis, size)
         try:
-            self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+            return onnxruntime.InferenceSession(self._graph, options, ["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's exceptions share no other base
             raise self._failure(error) from error
-        self._names = [value.name for value in self._session.get_inputs()]
 
     def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
+        session = self._session_for(inputs) if inputs[0].size > _LARGE_VALUES else self._session
         try:
-            feed = dict(zip(self._names, map(np.ascontiguousarray, inputs), strict=True))
-            return self._session.run(None, feed)
+            feed = dict(zip(self._axes, map(np.ascontiguousarray, inputs), strict=True))
+            return session.run(None, feed)
         except Exception as error:
             raise self._failure(error) from error
+
+    def _session_for(self, inputs: tuple[np.ndarray, ...]) -> Any:
+        """Where it knows the sizes, ONNX Runtime fuses sums into the convolutions."""
+        sizes = {
+            axis: size
+            for axes, values in zip(self._axes.values(), inputs, strict=False)
+            for axis, size in zip(axes, values.shape, strict=False)
+            if isinstance(axis, str)
+        }
+        if sizes != self._sized[0]:
+            self._sized = sizes, self._open(sizes)
+        return self._sized[1]
 
     def _failure(self, error: Exception) -> SnapcubeError:
         cause = " ".join(str(error).split())
