@@ -21,7 +21,7 @@ JOBS = [
     ("array", "network", (256, 256), 1),
     ("array", "network", (1024, 1024), 1),
     ("array", "network", (771, 1033), 1),
-    ("array", "network", (3240, 3240), 4),
+    ("array", "network", (3240, 3240), 5),
     ("array", "linear", (1024, 1024), 1),
     ("array", "tv", (256, 256), 1),
     ("lens", "linear", (256, 256), 1),

@@ -24,6 +24,7 @@ class OnnxCpuEngine:
         options.log_severity_level = _FATAL_ONLY
         # Idle workers must not spin: the FFTs that come next need the cores.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.enable_mem_pattern = False  # it keeps a second copy of the working memory
         for axis, size in sizes.items():
             options.add_free_dimension_override_by_name(axis, size)
         try:
