@@ -121,9 +121,10 @@ class Runtime:
 class ICudaEngine:
     def __init__(self, model):
         self._session = session = rounding_session(model)
-        self._shapes = {
-            v.name: tuple(v.shape) for v in session.get_inputs() + session.get_outputs()
-        }
+        # TensorRT works out every size. Older ONNX Runtimes leave some open until they run.
+        given = {v.name: np.zeros(v.shape, np.float32) for v in session.get_inputs()}
+        made = zip((v.name for v in session.get_outputs()), session.run(None, given), strict=True)
+        self._shapes = {name: values.shape for name, values in (*given.items(), *made)}
         is_half = any(t.data_type == onnx.TensorProto.FLOAT16 for t in model.graph.initializer)
         self._precision = "FP16" if is_half else "FP32"
 
