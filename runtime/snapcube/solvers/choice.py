@@ -89,7 +89,10 @@ def _bundled_or_plain(wanted: Choice, optics: Optics, device: Device) -> Choice:
     if bundled is None:
         objection = f"none is bundled for a camera with {optics.channels} views"
     elif lack := _lacks(bundled, wanted.method):
-        raise SnapcubeError(f"cannot use the bundled model: {lack}; snapcube train makes one")
+        raise SnapcubeError(
+            f"cannot use the bundled model: {lack}; use the network method, or make a denoiser "
+            "with snapcube train --architecture patch-denoiser"
+        )
     else:
         live = Choice("network", bundled)
         objection = bundled.misfit(optics) or _loses_trial(live, plain, optics, device)
