@@ -1,5 +1,6 @@
-"""Install the last commit outside the checkout, from a wheel and from a git URL; run the demo."""
+"""Install a copy of this folder elsewhere, from a wheel and from a git URL, and run the demo."""
 
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,12 +18,16 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         pip = sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"
-        run(*pip, "wheel", "--no-deps", CHECKOUT, folder=folder)
+        copy = shutil.copytree(CHECKOUT, folder / "source", ignore=shutil.ignore_patterns(".*"))
+        git = "git", "-c", "user.name=snapcube", "-c", "user.email=", "-c", "init.defaultBranch=a"
+        for step in ("init --quiet", "add .", "commit --quiet --message copy"):
+            run(*git, *step.split(), folder=copy)
+        run(*pip, "wheel", "--no-deps", copy, folder=folder)
         venv.create(folder / "venv")
         inside = *pip, "--python", folder / "venv/bin/python"
         for place, source in (
             (folder / "wheel", next(folder.glob("snapcube-*.whl"))),
-            (folder / "git", f"git+{CHECKOUT.as_uri()}"),
+            (folder / "git", f"git+{copy.as_uri()}"),
         ):
             place.mkdir()
             run(*inside, "install", "--no-compile", source, folder=place)
