@@ -10,9 +10,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from snapcube.config import GenICam, Rectangle, Section, Word
 from snapcube.errors import SnapcubeError
-from snapcube.formats.arrays import reading
 from snapcube.formats.curves import nanometres
-from snapcube.formats.stored import read_header
+from snapcube.formats.yaml_files import read_yaml
 from snapcube.validation import validated
 
 MAX_WAVELENGTHS = 1024
@@ -113,14 +112,7 @@ class Description(Section):
 
 def read_values(path: Path) -> dict[str, Any]:
     """The file's keys, with every value as text: YAML would read 400:10:59 as one number."""
-    with reading(path):
-        try:
-            values = yaml.load(read_header(path), yaml.BaseLoader) or {}
-        except yaml.MarkedYAMLError as error:
-            line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-            raise SnapcubeError(
-                f"{path}{line}: {error.problem}; write key: value, and indent with spaces"
-            ) from error
+    values = read_yaml(path, yaml.BaseLoader) or {}
     if not isinstance(values, dict):
         raise SnapcubeError(f"{path} holds no keys; write lines such as layout: [2, 2]")
     return values

@@ -22,6 +22,7 @@ from snapcube.cameras import bundled_names
 from snapcube.errors import SnapcubeError
 from snapcube.formats.arrays import reading
 from snapcube.formats.stored import read_header
+from snapcube.formats.yaml_files import read_yaml
 from snapcube.frontend import Region
 from snapcube.sampling import Sampling
 from snapcube.sources.camera_settings import CameraSettings
@@ -173,7 +174,7 @@ class Config(Section):
     device: Annotated[Literal["auto", "cpu", "cuda"], Word] = "auto"
     seed: int = Field(default=0, ge=0)
     refine_model: Location | None = None
-    sampling: Sampling = Sampling.model_validate({})
+    sampling: Sampling = Sampling()
     reflectance: bool = False
     white_patch: Rectangle | None = None
     white_level: float = Field(default=1.0, gt=0, le=1)
@@ -201,13 +202,7 @@ def load_config(path: str | Path) -> Config:
     with reading(path):
         if path.stat().st_size > _MAX_BYTES:
             raise SnapcubeError(f"{path} is over {_MAX_BYTES >> 10} KiB; is it a config?")
-        try:
-            values = yaml.load(read_header(path), _TextLoader)
-        except yaml.MarkedYAMLError as error:
-            line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-            raise SnapcubeError(
-                f"{path}{line}: {error.problem}; write key: value, and indent with spaces"
-            ) from error
+    values = read_yaml(path, _TextLoader)
     if not isinstance(values, dict):
         raise SnapcubeError(f"{path} holds no keys; start it with a line such as source: genicam")
     previous = _config_folder.set(path.absolute().parent)

@@ -96,10 +96,10 @@ class Pipeline:
             raise SnapcubeError(f"a white patch's reflectance is above 0 and up to 1, not {level}")
         region = patch if isinstance(patch, Region) else Region.parse(patch)
         self._balance(white_balance_from_patch(self.measure(raw), region))
-        inside = np.s_[region.y : region.y + region.height, region.x : region.x + region.width]
 
         def spectrum(reconstruction: Reconstruction) -> np.ndarray:
-            return reconstruction.of_counts(*self._check(raw), None)[0].spectrum(inside) / level
+            cube, _ = reconstruction.of_counts(*self._check(raw), None)
+            return cube.spectrum(region.window) / level
 
         lit = self._under(light_behind(self.camera.optics, spectrum(self._radiance)))
         self._white = _White(lit, spectrum(lit), raw if isinstance(raw, Frame) else None)

@@ -88,9 +88,3 @@ class UNet(nn.Module):
 def _stack(width: int, convolutions: int) -> nn.Module:
     single = [conv(width, width, gain=1.4), nn.ReLU()] if convolutions % 2 else []
     return nn.Sequential(*single, *(Residual(width) for _ in range(convolutions // 2)))
-
-
-def local_level(brightness: Tensor, cell: int) -> Tensor:
-    """A smooth map of how bright the surroundings are, three cells across."""
-    cells = functional.avg_pool2d(brightness.abs(), cell)
-    return functional.avg_pool2d(cells, 3, 1, 1, count_include_pad=False)

@@ -49,6 +49,11 @@ class Region:
     def __str__(self) -> str:
         return f"{self.x},{self.y},{self.width},{self.height}"
 
+    @property
+    def window(self) -> tuple[slice, slice]:
+        """Its rows and columns."""
+        return slice(self.y, self.y + self.height), slice(self.x, self.x + self.width)
+
     def cut(self, images: Array) -> Array:
         """This part of (..., H, W) images."""
         height, width = images.shape[-2:]
@@ -57,7 +62,7 @@ class Region:
                 f"the region {self} reaches outside the picture, which is {width} wide and "
                 f"{height} high; give x,y,width,height in the cube's pixels, not the sensor's"
             )
-        return images[..., self.y : self.y + self.height, self.x : self.x + self.width]
+        return images[(..., *self.window)]
 
 
 def white_balance_from_patch(measurement: Measurement, region: Region) -> np.ndarray:

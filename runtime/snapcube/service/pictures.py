@@ -12,7 +12,6 @@ from snapcube.errors import SnapcubeError
 from snapcube.service.alignment import LONGEST_SIDE, raw_picture
 from snapcube.service.messages import pack
 from snapcube.service.records import Capture, Result
-from snapcube.service.references import region_index
 from snapcube.service.selection import Selection
 from snapcube.service.view import View
 
@@ -51,7 +50,7 @@ def _describe(view: View, cube: Cube) -> Facts:
         "quantity": cube.quantity,
         "wavelengths_nm": cube.wavelengths_nm.tolist(),
         "spectra": {
-            str(probe): cube.spectrum(region_index(probe)).tolist()
+            str(probe): cube.spectrum(probe.window).tolist()
             for probe in view.probes
             if probe.x < width and probe.y < height
         },

@@ -57,12 +57,8 @@ def with_white(
     if balanced.exposure_us is None:
         balanced = _exposed_like(balanced, frame)
     cube = current.recalibrated(balanced).pipeline.process(mean)
-    white = cube.spectrum(region_index(patch)) / level / exposure_ratio(frame, balanced)
+    white = cube.spectrum(patch.window) / level / exposure_ratio(frame, balanced)
     return replace(balanced, white_reference=np.maximum(white, np.finfo(np.float32).tiny))
-
-
-def region_index(region: Region) -> tuple[slice, slice]:
-    return slice(region.y, region.y + region.height), slice(region.x, region.x + region.width)
 
 
 def _exposed_like(calibration: Calibration, frame: Frame) -> Calibration:

@@ -2,11 +2,10 @@
 
 from typing import Annotated, Any, Literal
 
-import cv2
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from snapcube.backends import to_host
+from snapcube.backends import host, to_host
 from snapcube.config import Rectangle, Section
 from snapcube.cube import Cube
 from snapcube.errors import SnapcubeError
@@ -51,4 +50,4 @@ def binned(planes: np.ndarray, factor: int) -> np.ndarray:
     if not height * width:
         raise SnapcubeError(f"binning {factor} leaves no pixel of {planes.shape[1:]}; lower it")
     whole = planes[:, : height * factor, : width * factor]
-    return np.stack([cv2.resize(p, (width, height), interpolation=cv2.INTER_AREA) for p in whole])
+    return host.shrink(whole, factor)

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from array_api_compat import device as device_of
 
-from snapcube.backends import Array, like, namespace
+from snapcube.backends import Array, LastPlan, like, namespace
 from snapcube.denoiser_manifest import DenoiserSection
 from snapcube.devices import Device
 from snapcube.errors import SnapcubeError
@@ -77,7 +77,7 @@ class GuidedSolver(Solver):
             self._moments = early_moments(spec.schedule, sampling.steps or spec.steps)
         else:
             self._moments = moments(spec.schedule, sampling.steps or PAPER_STEPS)
-        self._plan = lru_cache(1)(lambda frame: _Plan(optics, denoiser, spec, frame, device.on))
+        self._plan = LastPlan(partial(_Plan, optics, denoiser, spec))
         # In these coordinates, a sum of squares over coefficients is the one over bands.
         self._orthonormal = like(np.linalg.qr(self.basis)[1].astype(np.float32), device.on)
 
@@ -114,7 +114,7 @@ class GuidedSolver(Solver):
         valid[:, :height, :width] = 1.0 if measured is None else xp.astype(measured, xp.float32)
         for (rows, columns), _, _ in pieces:
             seen, known, *extra = (part[..., rows, columns] for part in (views, valid, *features))
-            operator = self._plan(tuple(seen.shape[-2:])).operator
+            operator = self._plan(tuple(seen.shape[-2:]), seen).operator
             yield Observation(operator, seen, known, extra, (rows.start, columns.start))
 
     def _counter(self, tile_count: int) -> Callable[[int], None]:
@@ -143,7 +143,7 @@ class GuidedSolver(Solver):
             yield from (seen.operator.crop(scenes[n, ...]) for n in range(len(group)))
 
     def _sampler(self, problem: Problem) -> Unguided:
-        plan = self._plan(problem.observation.operator.frame)
+        plan = self._plan(problem.observation.operator.frame, problem.observation.views)
         if self._guidance == "fourier":
             return FourierGuided(problem, plan.step, self._spec.relaxation)
         if self._guidance == "gradient":
