@@ -69,4 +69,5 @@ def _write_png(path: Path, cube: "Cube", description: str) -> None:
 
     text = PngImagePlugin.PngInfo()
     text.add_text("snapcube", description)
+    text.add(b"sRGB", b"\0")  # so that it never passes for linear views
     Image.fromarray(cube.rgb()).save(path, pnginfo=text, compress_level=1)

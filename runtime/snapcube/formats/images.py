@@ -1,0 +1,204 @@
+"""The images in a PNG, TIFF or array file, listed from its headers and read one at a time."""
+
+import math
+import re
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from snapcube.errors import SnapcubeError
+from snapcube.formats.arrays import StoredArray, check_size, open_arrays
+from snapcube.formats.tone_curves import png_chunks, png_is_linear, tiff_is_linear
+
+MAX_PIXELS = 1 << 28
+"""16384×16384, more than any machine-vision sensor has."""
+
+MAX_FRAMES = 1_000_000
+
+_MAX_CHANNELS = 4
+_MIN_SENSOR_SIDE = 64
+_NAMES = ("raw", "frame", "frames", "image", "meas", "meas_real", "measurement")
+_PNG_CHANNELS = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}  # by colour type
+
+
+@dataclass(frozen=True)
+class StoredImage:
+    shape: tuple[int, ...]  # (height, width) or (height, width, channels)
+    load: Callable[[], np.ndarray]
+    bits: int | None = None  # of a value, where that may be less than its type holds
+    is_linear: Callable[[], bool | None] | None = None
+    """What the tags of a picture say about its tone curve. Arrays have no tags."""
+
+
+def open_images(path: Path, views: int | None = None) -> AbstractContextManager[list[StoredImage]]:
+    """Use it inside `reading(path)`. A number of `views` tells the axes of an array apart."""
+    with path.open("rb") as file:
+        start = file.read(32)
+    if start.startswith(b"\x89PNG"):
+        return nullcontext([_png(path, start)])
+    if start.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")):
+        return _tiff_pages(path, views)
+    if start.startswith(b"\xff\xd8\xff"):
+        raise SnapcubeError(
+            f"{path} is a JPEG, which is lossy and gamma-coded; "
+            "save the sensor's linear values as PNG or TIFF"
+        )
+    if start.startswith(b"BM"):
+        raise SnapcubeError(f"{path} is a BMP image; save it as PNG or TIFF")
+    return _array_images(path, views)
+
+
+def _check_shape(path: Path, shape: tuple[int, ...], views: int | None) -> None:
+    height, width, channels = (*shape, 1)[:3]
+    if not 0 < height * width <= MAX_PIXELS:
+        raise SnapcubeError(
+            f"{path} has a frame of {width}×{height} pixels, and the limit is 1 to "
+            f"{MAX_PIXELS:,}; is it a raw frame?"
+        )
+    if not views and not 0 < channels <= _MAX_CHANNELS:
+        raise SnapcubeError(f"{path} has {channels} values per pixel; give a raw frame, not a cube")
+
+
+def _png(path: Path, start: bytes) -> StoredImage:
+    import imagecodecs
+
+    width, height, bits, colour_type = struct.unpack_from(">IIBB", start, 16)
+    shape = height, width, _PNG_CHANNELS[colour_type]
+    _check_shape(path, shape, None)
+    check_size(path, path.stat().st_size)
+    has_palette = colour_type == 3
+    if bits < 8 and not has_palette:  # decoding would stretch the counts
+        raise SnapcubeError(f"{path} has {bits} bits per pixel; save it with 8 or 16")
+    chunks = png_chunks(path)
+    if b"acTL" in chunks:  # decoding would give its first frame only
+        raise SnapcubeError(f"{path} is an animated PNG; save its frames as a multi-page TIFF")
+
+    def load() -> np.ndarray:
+        data = path.read_bytes()
+        if data.rfind(b"IEND") < 0:
+            raise ValueError("the image has no end")
+        image = imagecodecs.png_decode(data)
+        # A colour that is marked as transparent makes the decoder add an alpha channel.
+        return image[..., : shape[2]] if image.ndim == 3 else image
+
+    return StoredImage(shape, load, is_linear=partial(png_is_linear, chunks))
+
+
+@contextmanager
+def _tiff_pages(path: Path, views: int | None) -> Iterator[list[StoredImage]]:
+    import tifffile
+
+    def load(page: Any) -> np.ndarray:
+        ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))
+        if max(ends) > tiff.filehandle.size:
+            raise ValueError(f"page {page.index + 1} ends after the file does")
+        image = page.asarray()
+        return np.moveaxis(image, 0, -1) if page.axes[0] in "SZ" else image
+
+    def described(page: Any, load: Callable[[], np.ndarray]) -> StoredImage:
+        page = page.aspage()
+        shape = page.imagelength, page.imagewidth, page.samplesperpixel * page.imagedepth
+        _check_shape(path, shape, views)
+        check_size(path, math.prod(page.chunks) * page.bitspersample // 8)
+        return StoredImage(shape, load, page.bitspersample, partial(tiff_is_linear, page))
+
+    with tifffile.TiffFile(path) as tiff:
+        pages: list[Any] = [page for page in tiff.pages if not page.aspage().is_reduced]
+        # tifffile only logs a broken chain of pages, which would lose frames silently.
+        tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
+        if not pages or tiff.filehandle.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize):
+            raise ValueError(f"its list of pages breaks off after {len(pages)}")
+        images = [described(page, partial(load, page)) for page in pages]
+        if len(pages) == 1 and tiff.series[0].size > pages[0].size:
+            # ImageJ writes stacks over 4 GB as one page with the other frames right behind it.
+            stack = tifffile.memmap(path, mode="r").reshape(-1, *pages[0].shape)
+            _check_count(path, len(stack))
+            images = [described(pages[0], partial(np.array, frame)) for frame in stack]
+        elif len(pages) < (tiff.imagej_metadata or {}).get("images", 1):
+            raise ValueError("it has fewer frames than its header says")
+        yield images
+
+
+@contextmanager
+def _array_images(path: Path, views: int | None) -> Iterator[list[StoredImage]]:
+    with open_arrays(path) as stored:
+        chosen = _choose_arrays(path, stored, ("views", *_NAMES) if views else _NAMES)
+        yield [image for array in chosen for image in _planes(path, array, views)]
+
+
+def _choose_arrays(
+    path: Path, stored: dict[str, StoredArray], names: tuple[str, ...]
+) -> list[StoredArray]:
+    # Scalars and vectors are metadata. MATLAB stores them as 1×N.
+    images = {
+        name: array
+        for name, array in stored.items()
+        if len(array.shape) in (2, 3) and sum(side > 1 for side in array.shape) >= 2
+    }
+    if not images:
+        found = ", ".join(f"{name!r} {array.shape}" for name, array in stored.items())
+        raise SnapcubeError(
+            f"{path} holds no frame (found {found[:200] or 'no arrays'}); "
+            "save a 2-D array, or a 3-D stack"
+        )
+    if len(images) == 1 or all(re.fullmatch(r"arr_\d+", name) for name in images):
+        return list(images.values())  # arr_N: np.savez(path, *frames)
+    named = [array for name, array in images.items() if name.lower().split("/")[-1] in names]
+    if len(named) != 1:
+        raise SnapcubeError(
+            f"{path} holds several images ({', '.join(map(repr, images))[:200]}); "
+            f"save the frame on its own, or name it '{names[0]}'"
+        )
+    return named
+
+
+def _planes(path: Path, array: StoredArray, views: int | None) -> list[StoredImage]:
+    shape, axis = array.shape, _stacking_axis(path, array, views)
+    if axis is None:
+        _check_shape(path, shape, views)
+        check_size(path, array.nbytes)
+        return [StoredImage(shape, array.load)]
+    count, plane = shape[axis], shape[:axis] + shape[axis + 1 :]
+    _check_shape(path, plane, views)
+    _check_count(path, count)
+    if array.load_plane and axis == _usual_axis(array):
+        return [StoredImage(plane, partial(array.load_plane, index)) for index in range(count)]
+    check_size(path, array.nbytes)
+    stack = cache(lambda: np.moveaxis(array.load(), axis, 0))
+    return [StoredImage(plane, partial(lambda i: stack()[i], index)) for index in range(count)]
+
+
+def _usual_axis(array: StoredArray) -> int:
+    return 2 if array.from_matlab else 0
+
+
+def _stacking_axis(path: Path, array: StoredArray, views: int | None) -> int | None:
+    """None for a single image. A last axis of up to four is colour, in any format."""
+    shape, usual = array.shape, _usual_axis(array)
+    if len(shape) == 2:
+        return None
+    if views and (fitting := [axis for axis in (usual, 2 - usual) if shape[axis] == views]):
+        return fitting[0]
+    if shape[2] <= _MAX_CHANNELS:
+        return None
+    if views:
+        return 0 if shape[0] < shape[2] else 2  # the caller says that their number is wrong
+    count, (height, width) = shape[usual], shape[:usual] + shape[usual + 1 :]
+    if not count or shape[2 - usual] < min(count, shape[1], _MIN_SENSOR_SIDE):
+        order = "height, width, frames" if array.from_matlab else "frames, height, width"
+        raise SnapcubeError(
+            f"{path} has shape {shape}, which would be {count} frames of {width}×{height} "
+            f"pixels; save a stack as ({order})"
+        )
+    return usual
+
+
+def _check_count(path: Path, count: int) -> None:
+    if count > MAX_FRAMES:
+        raise SnapcubeError(f"{path} has {count:,} frames, over {MAX_FRAMES:,}; split it")
