@@ -2,10 +2,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from frontend.plain_sensor import SCALE, SHAPE, digitise, mean_counts, plain_calibration
+from snapcube.doubts import warn_once
 from snapcube.errors import SnapcubeError
 from snapcube.frontend import Frontend
+from snapcube.frontend.counts import to_counts
 
 CALIBRATION = plain_calibration()
 FRONTEND = Frontend(CALIBRATION)
@@ -36,10 +40,74 @@ def test_the_same_counts_in_another_form_give_the_same_views(same):
     np.testing.assert_array_equal(views(same), views(RAW))
 
 
-def test_a_shifted_frame_is_recognised_even_when_it_fits_twelve_bits():
+WIDENINGS = {
+    "shifted": lambda v, bits: v << 16 - bits,
+    "filled with ones": lambda v, bits: (v + 1 << 16 - bits) - 1,
+    "top bits repeated": lambda v, bits: v << 16 - bits | v >> 2 * bits - 16,
+    "scaled and rounded": lambda v, bits: np.rint(v / (2**bits - 1) * 65535),
+    "scaled and cut": lambda v, bits: v * 65535 // (2**bits - 1),
+}
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(
+    bits=st.sampled_from([8, 10, 12, 14]),
+    way=st.sampled_from(list(WIDENINGS)),
+    light=st.sampled_from([0, 0.003, 0.02, 0.04, 0.3, 1.5]),  # dark, under 4096 once widened, ...
+    noise=st.sampled_from([0.3, 2.0]),
+    dtype=st.sampled_from(["u2", ">u2", "f8"]),
+)
+def test_a_widened_frame_gives_its_counts_however_dim(bits, way, light, noise, dtype):
+    black, full = 2**bits / 64, 2**bits - 1
+    calibration = plain_calibration(bit_depth=bits, dark=np.full(SHAPE, black))
+    mean = black + light * full * np.linspace(0, 1, SHAPE[1])
+    counts = np.random.default_rng(0).normal(mean, noise, SHAPE).round().clip(0, full).astype(int)
+    for raw in (counts, WIDENINGS[way](counts, bits)):
+        np.testing.assert_array_equal(to_counts(raw.astype(dtype), calibration, -1), counts)
+
+
+def test_a_counter_stamped_into_a_dim_shifted_frame_does_not_hide_the_shift():
     dim = digitise(np.random.default_rng(0).normal(70, 2, SHAPE))
-    assert (dim << 4).max() < 4095
-    np.testing.assert_array_equal(views(dim << 4), views(dim))
+    raw = dim << 4
+    raw[0, :4] = 1, 2, 35, 2027
+    np.testing.assert_array_equal(FRONTEND.check(raw)[1:], dim[1:])
+
+
+def test_a_small_spot_on_an_even_ground_is_judged_by_its_own_counts():
+    shape = (512, 512)
+    calibration = plain_calibration(sensor_shape=shape, dark=64, flat=1, bad_pixels=False)
+    counts = np.full(shape, 64, np.uint16)
+    counts[1:4, 1:4] = np.arange(100, 109).reshape(3, 3)
+    for raw in (counts, counts << 4):
+        np.testing.assert_array_equal(to_counts(raw, calibration, 32), counts)
+
+
+@pytest.mark.parametrize("way", WIDENINGS)
+@pytest.mark.parametrize("gain", [1, 0.05])
+def test_eight_bits_widened_to_sixteen_are_still_eight_bits(way, gain):
+    top = digitise(64 + (RAW - 64.0) * gain).astype(int) >> 4
+    widened = WIDENINGS[way](top, 8).astype(np.uint16)
+    np.testing.assert_array_equal(views(widened), views(top.astype(np.uint8)))
+
+
+@pytest.mark.parametrize(
+    ("raw", "doubt"),
+    [
+        (RAW, None),
+        (RAW << 4, None),
+        (RAW * 0, None),
+        ((RAW >> 4).astype(np.uint8), "top 8 of 12 bits"),
+        (RAW >> 2, "below the calibration's dark"),
+        ((RAW >> 4).astype(float), "below the calibration's dark"),
+        (RAW.clip(64) - 64 | 1, "below the calibration's dark"),
+        (RAW.clip(0, 1023), "clips at 1023"),
+    ],
+)
+def test_a_frame_that_may_be_wrong_is_warned_of_once(caplog, raw, doubt):
+    warn_once.cache_clear()
+    for _ in range(2):
+        FRONTEND.check(raw)
+    assert [doubt in message for message in caplog.messages] == [True] * bool(doubt)
 
 
 def test_a_round_constant_is_not_taken_for_shifted():
@@ -77,7 +145,7 @@ def test_eight_bit_frames_reach_black_and_saturation():
         (with_pixel(4096, "u2"), "4096.*12 bits"),
         (with_pixel(2**16 + 5, "i8"), "12 bits"),
         (RAW << 2, "12 bits"),
-        (RAW << 4 | RAW >> 8, "12 bits"),
+        (RAW * 16.0 + np.random.default_rng(0).integers(0, 16, SHAPE), "12 bits"),
         (RAW / 4095, "0 to 1"),
         (RAW & 0xFF0, "bit depth is unclear"),
     ],
