@@ -9,10 +9,11 @@ from snapcube.errors import SnapcubeError
 from snapcube.prior import Prior
 from snapcube.validation import validated
 from snapcube_export.networks.base import Network
+from snapcube_export.networks.colourist import Colourist
 from snapcube_export.networks.multiresolution import Multiresolution
 from snapcube_export.networks.patch_denoiser import PatchDenoiser
 from snapcube_export.networks.refiner import Refiner
-from snapcube_export.training import lens
+from snapcube_export.training.colourist import ColouristCourse
 from snapcube_export.training.course import Course
 from snapcube_export.training.feedforward import MultiresolutionCourse, RefinerCourse
 from snapcube_export.training.patch_diffusion import PatchDiffusionCourse
@@ -21,7 +22,18 @@ COURSES: dict[type[Network], type[Course]] = {
     Refiner: RefinerCourse,
     Multiresolution: MultiresolutionCourse,
     PatchDenoiser: PatchDiffusionCourse,
-    **lens.COURSES,
+    Colourist: ColouristCourse,
+}
+
+
+# Ours for each kind of camera, with the options that differ from its defaults.
+_DETAILED = {"rank": 8, "keeps_detail": True}
+DEFAULTS: dict[str, tuple[str, dict[str, Any]]] = {
+    "array": ("refiner", {}),
+    "lens": ("colourist", {}),
+    "lens_rgb": ("colourist", _DETAILED | {"rounds": (6, 4, 4)}),
+    "rgb": ("colourist", _DETAILED | {"rank": 10, "rounds": (1, 1)}),
+    "cassi": ("colourist", _DETAILED),
 }
 
 

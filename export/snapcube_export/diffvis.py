@@ -44,13 +44,13 @@ def load_diffvis(checkpoint: Path, optics: Optics, options: Mapping[str, Any]) -
     weights = _read_weights(checkpoint)
     inputs = _shape(weights, "model.input_blocks.0.0.weight", 4, checkpoint)[1]
     bands = _shape(weights, "model.out.2.weight", 4, checkpoint)[0]
-    if (inputs - bands, bands) != optics.response.shape:
+    if (inputs - bands, bands) != (optics.planes, len(optics.wavelengths_nm)):
         raise SnapcubeError(
             f"{checkpoint} takes {inputs - bands} views and gives {bands} bands, and the camera "
-            f"has {optics.channels} and {len(optics.wavelengths_nm)}; name the right camera"
+            f"has {optics.planes} and {len(optics.wavelengths_nm)}; name the right camera"
         )
     prior, sizes = Prior.load().on_grid(optics.wavelengths_nm), _sizes(weights, checkpoint)
-    network = build(PatchDenoiser.name, optics.channels, prior, sizes | dict(options))
+    network = build(PatchDenoiser.name, optics.planes, prior, sizes | dict(options))
     load_weights(network, weights, checkpoint)
     assert isinstance(network, PatchDenoiser)
     return network

@@ -18,7 +18,7 @@ from snapcube.manifest import Direct
 from snapcube.models import Model
 from snapcube.optics import Optics
 from snapcube.prior import Prior
-from snapcube.solvers.tiling import round_up
+from snapcube.tiling import round_up
 from snapcube.validation import validated
 from snapcube_export.exporting import check_target, write_manifest
 
@@ -31,7 +31,7 @@ def wrap_reconstructor(
 ) -> Model:
     """`graph` maps (1, C, H, W) views to (1, B, H, W) bands. `options` are `manifest.Direct`'s."""
     spec = validated(Direct, _TILING | dict(options), "options of a reconstructor")
-    rng, (channels, bands) = np.random.default_rng(0), optics.response.shape
+    rng, (channels, bands) = np.random.default_rng(0), (optics.planes, len(optics.wavelengths_nm))
     with _new_model(folder, optics, graph, overwrite, network=spec) as staging:
         onnx.save(_load(graph), staging / spec.graph)
         side = round_up(32, spec.multiple)
@@ -50,7 +50,7 @@ def wrap_denoiser(
     vjp: Path | None = None,
 ) -> Model:
     """`graph` denoises patches, as `Patches` describes; `options` are that section's."""
-    proto, (channels, bands) = _load(graph), optics.response.shape
+    proto, (channels, bands) = _load(graph), (optics.planes, len(optics.wavelengths_nm))
     batch, *_, side = _fixed_sizes(proto)
     found: dict[str, Any] = {"patch": side} if side else {}
     found |= ({"batch": 1} if batch == 1 else {}) | ({} if vjp else {"vjp_graph": None})
@@ -84,7 +84,7 @@ def _new_model(
         yield staging
         prior, origin = Prior.load().on_grid(optics.wavelengths_nm), {"imported": source.name}
         write_manifest(
-            staging, prior, kind=optics.kind, channels=optics.channels, trained_on=origin, **section
+            staging, prior, kind=optics.kind, channels=optics.planes, trained_on=origin, **section
         )
 
 

@@ -16,7 +16,7 @@ from snapcube.calibration_file import VERSION_ENTRY
 from snapcube.errors import SnapcubeError
 from snapcube.formats.arrays import read_npz
 from snapcube.frontend.counts import check_frame_shape
-from snapcube.optics import Optics
+from snapcube.optics import Optics, optics_from_arrays
 
 BUNDLED_FOLDER = Path(__file__).parent / "bundled" / "cameras"
 
@@ -80,7 +80,7 @@ def _no_gains(optics: Optics) -> np.ndarray:
 
 
 def _bundled(name: str) -> Camera:
-    optics = Optics.from_arrays(read_npz(BUNDLED_FOLDER / f"{name}.npz"))
+    optics = optics_from_arrays(read_npz(BUNDLED_FOLDER / f"{name}.npz")).for_any_size()
     return Camera(name, optics, _no_gains(optics), partial(simulated_calibration, optics))
 
 
@@ -89,7 +89,7 @@ def _from_file(path: Path) -> Camera:
     if VERSION_ENTRY in entries:
         return _calibrated(path.name, Calibration.from_entries(entries, path))
     try:
-        optics = Optics.from_arrays(entries)
+        optics = optics_from_arrays(entries)
     except SnapcubeError as error:
         raise SnapcubeError(f"{path}: {error}") from error
     return Camera(path.name, optics, _no_gains(optics))

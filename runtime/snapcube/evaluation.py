@@ -34,5 +34,5 @@ def trials(
     for scene in scenes.values():
         views = render(optics, scene)
         noise = np.random.default_rng(seed).standard_normal(views.shape, np.float32)
-        truth = scene[:, reach : reach + views.shape[1], reach : reach + views.shape[2]]
+        truth = scene[:, reach : scene.shape[1] - reach, reach : scene.shape[2] - reach]
         yield reconstruct(views + optics.noise_sigma[:, None, None] * noise), truth

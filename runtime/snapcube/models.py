@@ -61,8 +61,11 @@ class Model:
 
     def misfit(self, optics: Optics) -> str | None:
         """Why the model cannot serve these optics, if it cannot."""
-        if optics.channels != self.manifest.channels and not self._takes_any_array(optics):
-            return f"it takes {self.manifest.channels} views, and the camera has {optics.channels}"
+        if optics.planes != self.manifest.channels and not self._serves_its_whole_kind(optics):
+            return (
+                f"it takes {self.manifest.channels} views of a {self.manifest.kind} camera, and "
+                f"this {optics.kind} camera gives {optics.planes}"
+            )
         if not self.prior.covers(optics.wavelengths_nm):
             known, wanted = self.prior.wavelengths_nm, optics.wavelengths_nm
             return (
@@ -71,7 +74,7 @@ class Model:
             )
         return None
 
-    def _takes_any_array(self, optics: Optics) -> bool:
-        """A refiner sees only the Wiener estimate, however many apertures made it."""
+    def _serves_its_whole_kind(self, optics: Optics) -> bool:
+        """Our networks see only an estimate, however many apertures or bands made it."""
         network = self.manifest.network
-        return optics.kind == self.manifest.kind and bool(network and network.takes == "wiener")
+        return optics.kind == self.manifest.kind and bool(network and network.takes != "views")

@@ -12,8 +12,8 @@ from snapcube.prior import Prior
 from snapcube.solvers.coloured import ColouredSolver
 from snapcube.solvers.linear import LinearSolver
 from snapcube.solvers.refined import RefinedSolver
-from snapcube.solvers.tiling import in_tiles
 from snapcube.solvers.tv import TvSolver
+from snapcube.tiling import in_tiles
 from truth import capture, decibels
 
 sides = st.integers(1, 90)

@@ -1,6 +1,7 @@
 """What training and export need from every network."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -41,7 +42,7 @@ class Network(nn.Module, ABC):
         self.channels, self.prior, self.options = channels, prior, options
 
     @classmethod
-    def working_prior(cls, fitted: Prior) -> Prior:
+    def working_prior(cls, fitted: Prior, options: Mapping[str, Any]) -> Prior:
         """The prior in the basis that the network works in."""
         return fitted
 

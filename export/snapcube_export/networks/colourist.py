@@ -1,21 +1,22 @@
-"""Our network for a single lens. It gives each place's colour, as ratios to its brightness."""
+"""Our network for cameras with few views. It gives each place's colour, as ratios to brightness."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 from torch import Tensor
 from torch.nn import functional
 
 from snapcube import manifest
 from snapcube.prior import Prior
 from snapcube.solvers.coloured import COLOUR_BIN
+from snapcube.validation import validated
 from snapcube_export.networks.base import Graph, Network, Options, channels_last
 from snapcube_export.networks.residual_denoiser import ResidualDenoiser
 from snapcube_export.networks.unet import UNet, UNetShape, conv, double
 from snapcube_export.vjp import vjp_graph
 
-_RANK = 6
 _MOST_COLOUR = 5.0
 _DIM = 0.02  # of the working level; below this, brightness is mostly noise
 
@@ -26,6 +27,8 @@ class ColouristOptions(Options, UNetShape):
     up: tuple[int, ...] = (2, 2, 0)
     fine_width: PositiveInt = 32
     rounds: tuple[PositiveInt, ...] = (8, 4, 4, 4, 4)
+    rank: int = Field(6, ge=2, le=12)
+    keeps_detail: bool = False  # for cameras that measure colour finer than the network draws it
 
 
 def _pool(images: Tensor, cell: int = COLOUR_BIN) -> Tensor:
@@ -66,12 +69,16 @@ class Colourist(Network):
         self.read_fine, self.read_ratios = conv(fine, width, 2, 2), conv(4 * rank, width, 1)
         self.unet = UNet(options)
         self.write_coarse = conv(width, rank + 2, 1, gain=0.02)
-        self.grow, self.write_fine = conv(width, fine, 1), conv(fine, 4 + rank - 1, gain=0.02)
+        outputs = 4 + rank - 1 + options.keeps_detail
+        self.grow, self.write_fine = conv(width, fine, 1), conv(fine, outputs, gain=0.02)
+        if options.keeps_detail:
+            self.keep = torch.nn.Parameter(torch.eye(rank) / 2)
         self.denoiser = ResidualDenoiser(rank)
 
     @classmethod
-    def working_prior(cls, fitted: Prior) -> Prior:
-        return fitted.whitened(min(_RANK, fitted.rank))
+    def working_prior(cls, fitted: Prior, options: Mapping[str, Any]) -> Prior:
+        rank = validated(cls.options_type, options, f"options of {cls.name}").model_dump()["rank"]
+        return fitted.whitened(min(rank, fitted.rank))
 
     def forward(self, scene: Tensor, belief: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         gradients, ratios, level = _evidence(scene, belief)
@@ -88,13 +95,20 @@ class Colourist(Network):
         touch = functional.pixel_shuffle(detail[:, :4] * double(level) / 8, 2)
         # A black pixel has no spectrum at all, so brightness only approaches 0.
         brightness = functional.softplus((scene[:, :1] + touch) * 250) / 250 + 1e-4
-        ratio = double(double(colour) + detail[:, 4:] / 4)
+        ratio = double(double(colour) + detail[:, 4 : 3 + self.prior.rank] / 4)
         estimate = torch.cat([brightness, brightness * ratio], 1)
+        if self.options.keeps_detail:
+            trust = double((2 * detail[:, -1:]).sigmoid())
+            estimate = estimate + trust * self._kept(scene - estimate)
         # The error has a share that grows with brightness, and one that does not.
         doubts = functional.softplus(coarse[:, :2] + 0.5) + 0.01
         shares = double(doubts, COLOUR_BIN)
         error = shares[:, :1] * brightness.detach() + shares[:, 1:] * _DIM
         return torch.cat([2 / (1 + doubts[:, :1]), colour], 1), estimate, error
+
+    def _kept(self, dropped: Tensor) -> Tensor:
+        """The part of a difference that lies in the colours that the camera measures well."""
+        return functional.conv2d(dropped, 2 * self.keep[..., None, None])
 
     def graphs(self) -> dict[str, Graph]:
         def inputs(rows: int, columns: int) -> dict[str, Tensor]:

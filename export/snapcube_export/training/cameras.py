@@ -1,10 +1,16 @@
 """Cameras like a given one, and their noise, so that a model serves optics it never saw."""
 
+from dataclasses import replace
+from functools import singledispatch
+
 import cv2
 import numpy as np
 
-from snapcube.optics import Optics
+from snapcube.optics import CodedOptics, Optics
 from snapcube.resampling import resampling_matrix
+
+_MASK_SIDE = 256
+_PRINTED_SHARE = 0.3
 
 
 def _distort(stack: np.ndarray, zoom: float, rng: np.random.Generator) -> np.ndarray:
@@ -26,17 +32,39 @@ def _distort(stack: np.ndarray, zoom: float, rng: np.random.Generator) -> np.nda
 
 def vary_optics(optics: Optics, rng: np.random.Generator) -> Optics:
     """The optics as another workshop might have built them; one time in four, unchanged."""
-    if rng.random() < 0.25:
-        return optics
+    return optics if rng.random() < 0.25 else _varied(optics, rng)
+
+
+def _other_response(response: np.ndarray, nm: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    moved = np.interp(nm + rng.normal(0, 7), nm, response).clip(0) ** rng.uniform(0.7, 1.3)
+    return moved * response.sum() / moved.sum() * rng.uniform(0.8, 1.2)
+
+
+@singledispatch
+def _varied(optics: Optics, rng: np.random.Generator) -> Optics:
     nm, zoom = optics.wavelengths_nm, np.exp(rng.normal(0, 0.08))
     responses, psfs = [], []
     for response, stack in zip(optics.response, optics.psf, strict=True):
-        moved = np.interp(nm + rng.normal(0, 7), nm, response).clip(0) ** rng.uniform(0.7, 1.3)
-        responses.append(moved * response.sum() / moved.sum() * rng.uniform(0.8, 1.2))
+        responses.append(_other_response(response, nm, rng))
         refocused = np.tensordot(resampling_matrix(nm, nm + rng.normal(0, 5)), stack, 1)
         psfs.append(_distort(refocused, zoom, rng))
     noise = optics.noise_sigma * np.exp(rng.uniform(-0.7, 0.3))
     return Optics(nm, np.array(responses), np.array(psfs), noise)
+
+
+@_varied.register
+def _varied_mask(optics: CodedOptics, rng: np.random.Generator) -> Optics:
+    """A new mask. Now and then it is one as printed: coarser, soft, and in a noisier camera."""
+    nm, step, noise = optics.wavelengths_nm, optics.step, optics.noise_sigma
+    response = _other_response(optics.response[0], nm, rng)
+    mask = (rng.random((_MASK_SIDE, _MASK_SIDE)) < rng.uniform(0.4, 0.6)).astype(np.float32)
+    if rng.random() < _PRINTED_SHARE:
+        mask = cv2.resize(mask, None, fx=(size := rng.uniform(1, 3)), fy=size)
+        noise = np.maximum(noise, optics.white_levels * np.exp(rng.uniform(-7, -4.5)))
+        if rng.random() < 0.5:  # filters narrow the range, and the prism spreads what is left
+            along, step = (nm - nm[0]) / np.ptp(nm), step + np.sign(step)
+            response *= 1.5 * ((along > rng.uniform(0, 0.2)) & (along < rng.uniform(0.8, 1)))
+    return replace(optics, response=response[None], mask=mask, step=step, noise_sigma=noise)
 
 
 def add_noise(views: np.ndarray, optics: Optics, rng: np.random.Generator) -> np.ndarray:

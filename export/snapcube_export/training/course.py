@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-from snapcube.optics import LensOperator, Optics
+from snapcube.optics import Optics
 from snapcube_export.training.cameras import add_noise, vary_optics
 from snapcube_export.training.scenes import SceneSampler
 
@@ -60,8 +60,8 @@ class Course(ABC):
     def pairs(
         self, optics: Optics, side: int, count: int, rng: np.random.Generator
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Noisy (C, side, side) views, each with the (B, side, side) scene that it frames."""
-        camera = LensOperator(optics, np.eye(len(optics.wavelengths_nm)), (side, side))
+        """Noisy views, each with the (B, side, side) scene that it frames."""
+        camera = optics.operator(np.eye(len(optics.wavelengths_nm)), (side, side))
         for _ in range(count):
             scene = self.scenes(side + 2 * optics.reach, rng)
             yield add_noise(camera.forward(scene), optics, rng), camera.crop(scene)

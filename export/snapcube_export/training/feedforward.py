@@ -9,7 +9,6 @@ from torch import Tensor
 
 from snapcube.colour import srgb_matrix
 from snapcube.exposure import peak_level
-from snapcube.optics.wiener import WienerFilter
 from snapcube.resampling import resampling_matrix
 from snapcube_export.networks.unet import double
 from snapcube_export.training.course import Course
@@ -29,7 +28,7 @@ class RefinerCourse(Course):
         options = self.network.options
         while True:
             optics = self.camera(rng)
-            wiener = WienerFilter(optics, self.prior, options.noise_scale, options.sharp)
+            wiener = optics.wiener(self.prior, options.noise_scale, options.sharp)
             for views, scene in self.pairs(optics, _SCENE_SIDE, _SCENES_PER_CAMERA, rng):
                 yield [*wiener(views), self.coefficients(scene)]
 
@@ -55,7 +54,7 @@ class MultiresolutionCourse(Course):
         while True:
             for views, scene in self.pairs(self.optics, _SCENE_SIDE, _SCENES_PER_CAMERA, rng):
                 level = peak_level(views)
-                yield [views / level, np.tensordot(to_bands, scene / level, 1)]
+                yield [self.optics.aligned(views / level), np.tensordot(to_bands, scene / level, 1)]
 
     def loss(self) -> Tensor:
         views, truth = self._replay.batch(4, 64)

@@ -39,7 +39,7 @@ class PatchDiffusionCourse(Course):
         while True:
             for views, scene in self.pairs(self.optics, side, _SCENES_PER_PLAN, rng):
                 level = peak_level(views)
-                yield [views / level, np.tensordot(to_bands, scene / level, 1)]
+                yield [self.optics.aligned(views / level), np.tensordot(to_bands, scene / level, 1)]
 
     def loss(self) -> Tensor:
         network, options = self.network, self.network.options

@@ -14,7 +14,7 @@ from snapcube.formats.cubes import read_cube_folder
 from snapcube.models import Model
 from snapcube.optics import Optics
 from snapcube.prior import Prior
-from snapcube_export.architectures import COURSES, build, network_type
+from snapcube_export.architectures import COURSES, DEFAULTS, build, network_type
 from snapcube_export.exporting import check_target, export_checkpoint, load_network
 from snapcube_export.networks.base import Network
 from snapcube_export.training.checkpoint import Checkpoint, Record
@@ -119,14 +119,16 @@ def _begin(plan: Plan, optics: Optics, cubes: Mapping[str, np.ndarray]) -> Check
         network = _grown_from(load_network(model), plan, optics)
         trained_on["before"] = model.manifest.trained_on
     else:
-        name = plan.architecture or ("colourist" if optics.kind == "lens" else "refiner")
+        usual, defaults = DEFAULTS[optics.kind]
+        name = plan.architecture or usual
+        options = (defaults if name == usual else {}) | dict(plan.options)
         kind, nm = network_type(name), optics.wavelengths_nm
         scenes = SceneSampler(list(cubes.values()), nm, COURSES[kind].zoom)
         rng = np.random.default_rng(plan.seed)
         count = int(min(_PRIOR_SCENES, 20 + plan.budget.steps))  # a trial run starts at once
         samples = (scenes(_PRIOR_SIDE, rng) for _ in range(count))
         prior = Prior.fit(samples, nm, min(kind.rank, len(nm)))
-        network = build(name, optics.channels, kind.working_prior(prior), plan.options)
+        network = build(name, optics.planes, kind.working_prior(prior, options), options)
     record = Record(kind=optics.kind, optics=optics.fingerprint, trained_on=trained_on)
     return Checkpoint(network, record)
 
@@ -134,6 +136,6 @@ def _begin(plan: Plan, optics: Optics, cubes: Mapping[str, np.ndarray]) -> Check
 def _grown_from(start: Network, plan: Plan, optics: Optics) -> Network:
     name = plan.architecture or start.name
     options = {**(start.options.model_dump() if name == start.name else {}), **plan.options}
-    network = build(name, optics.channels, start.prior, options)
+    network = build(name, optics.planes, start.prior, options)
     network.inherit(start)
     return network

@@ -34,14 +34,24 @@ def _in_parts(work: Callable[[range], None], items: range, values: np.ndarray) -
 def rfft2(images: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """Transform the last two axes, zero-padded to `shape`."""
     # One axis at a time, so that rows of padding are never transformed.
-    rows = _along_rows(scipy.fft.rfft, images, shape[1], shape[1] // 2 + 1, np.complex64)
+    rows = row_spectra(images, shape[1])
     return scipy.fft.fft(rows, shape[0], axis=-2, overwrite_x=True, workers=_workers(rows))
 
 
 def irfft2(spectra: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """Invert `rfft2`. May overwrite `spectra`."""
     rows = scipy.fft.ifft(spectra, axis=-2, overwrite_x=True, workers=_workers(spectra))
-    return _along_rows(scipy.fft.irfft, rows, shape[1], shape[1], np.float32)
+    return row_images(rows, shape[1])
+
+
+def row_spectra(images: np.ndarray, width: int) -> np.ndarray:
+    """Transform the last axis alone, zero-padded to `width`."""
+    return _along_rows(scipy.fft.rfft, images, width, width // 2 + 1, np.complex64)
+
+
+def row_images(spectra: np.ndarray, width: int) -> np.ndarray:
+    """Invert `row_spectra`. May overwrite `spectra`."""
+    return _along_rows(scipy.fft.irfft, spectra, width, width, np.float32)
 
 
 def _along_rows(

@@ -13,6 +13,14 @@ def irfft2(spectra: Array, shape: tuple[int, int]) -> Array:
     return namespace(spectra).fft.irfftn(spectra, s=shape, axes=(-2, -1))
 
 
+def row_spectra(images: Array, width: int) -> Array:
+    return namespace(images).fft.rfft(images, n=width)
+
+
+def row_images(spectra: Array, width: int) -> Array:
+    return namespace(spectra).fft.irfft(spectra, n=width)
+
+
 def mix(matrices: Array, vectors: Array) -> Array:
     mixed = matrices[:, 0, ...] * vectors[..., :1, :, :]
     for index in range(1, matrices.shape[1]):

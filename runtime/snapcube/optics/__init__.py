@@ -1,6 +1,24 @@
 """What a camera does to light, and how to undo it."""
 
-from snapcube.optics.description import Optics
-from snapcube.optics.lenses import LensOperator, render
+from collections.abc import Mapping
 
-__all__ = ["LensOperator", "Optics", "render"]
+import numpy as np
+
+from snapcube.backends import Array
+from snapcube.optics.coded import CodedOptics
+from snapcube.optics.description import Optics
+from snapcube.optics.lenses import LensOperator
+from snapcube.optics.operator import Operator
+
+__all__ = ["CodedOptics", "LensOperator", "Operator", "Optics", "optics_from_arrays", "render"]
+
+
+def optics_from_arrays(arrays: Mapping[str, np.ndarray]) -> Optics:
+    """Read the arrays of an optics file."""
+    return (CodedOptics if "mask" in arrays else Optics).from_arrays(arrays)
+
+
+def render(optics: Optics, cube: Array) -> Array:
+    """The noise-free views of a (B, H, W) cube, less `optics.reach` pixels on every side."""
+    frame = cube.shape[-2] - 2 * optics.reach, cube.shape[-1] - 2 * optics.reach
+    return optics.operator(np.eye(len(optics.wavelengths_nm)), frame, on=cube).forward(cube)

@@ -1,13 +1,34 @@
-"""The measured or simulated optics of a camera, independent of any frame size."""
+"""The measured or simulated optics of a camera, independent of any frame size.
+
+`Optics` describes lenses. Another kind of camera overrides what differs, as `CodedOptics` does.
+"""
 
 import hashlib
-from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar, Protocol
 
 import numpy as np
 
+from snapcube import tiling
+from snapcube.backends import Array
 from snapcube.errors import SnapcubeError
+from snapcube.optics.gaps import GapFiller
+from snapcube.optics.lenses import LensOperator
+from snapcube.optics.operator import HOST, Operator, Statistics
+from snapcube.optics.wiener import WienerFilter
+from snapcube.tiling import Shape, Window
+
+MAX_VIEWS, MAX_BANDS, MAX_PSF_SIDE = 64, 1024, 1025
+_NOISE_FLOOR = 1e-4  # of white; keeps noise-free optics invertible
+_CHROMATIC = 0.25  # of the light: a lens whose PSFs differ by more than this encodes the spectrum
+
+
+class Wiener(Protocol):
+    reach: int  # pixels that a tile needs from its neighbours
+
+    def __call__(self, views: Array) -> list[Array]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,12 +40,17 @@ class Optics:
     psf: np.ndarray  # (C, B, k, k), origin at index k // 2
     noise_sigma: np.ndarray  # (C,); one number serves every view
 
+    entries: ClassVar[tuple[str, ...]] = ("wavelengths_nm", "response", "psf", "noise_sigma")
+
     def __post_init__(self) -> None:
-        for field in fields(self):
-            values = np.asarray(getattr(self, field.name))
-            if values.dtype.kind not in "fiu" or not np.isfinite(values).all():
-                raise SnapcubeError(f"the optics' {field.name} must hold finite real numbers")
-            object.__setattr__(self, field.name, values.astype(np.float32))
+        for name in self.entries:
+            values = np.asarray(getattr(self, name))
+            if values.dtype.kind not in "bfiu" or not np.isfinite(values).all():
+                raise SnapcubeError(f"the optics' {name} must hold finite real numbers")
+            object.__setattr__(self, name, values.astype(np.float32))
+        self._settle()
+
+    def _settle(self) -> None:
         self._check_shapes()
         self._check_values()
         object.__setattr__(self, "noise_sigma", np.resize(self.noise_sigma, self.channels))
@@ -35,6 +61,11 @@ class Optics:
             raise SnapcubeError(
                 "optics need wavelengths_nm (bands), response (views, bands) and psf "
                 f"(views, bands, size, size), but their shapes are {grid}, {response} and {psf}"
+            )
+        if psf[0] > MAX_VIEWS or psf[1] > MAX_BANDS or max(psf[2:]) > MAX_PSF_SIDE:
+            raise SnapcubeError(
+                f"optics have at most {MAX_VIEWS} views, {MAX_BANDS} bands and PSFs "
+                f"{MAX_PSF_SIDE} pixels wide, but psf has shape {psf}; crop or bin it"
             )
         if self.noise_sigma.size not in (1, self.channels):
             raise SnapcubeError("the optics' noise_sigma must be one number, or one for each view")
@@ -49,39 +80,13 @@ class Optics:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Optics":
-        """Read the arrays of an optics file."""
-        if "mask" in arrays:
-            raise SnapcubeError("coded-aperture optics are not supported; give optics with a psf")
-        names = [field.name for field in fields(cls)]
-        if missing := [name for name in names if name not in arrays]:
+        """This kind of optics. `optics_from_arrays` reads any kind."""
+        if missing := [name for name in cls.entries if name not in arrays]:
             raise SnapcubeError(f"the optics lack {', '.join(missing)}")
-        return cls(*(arrays[name] for name in names))
+        return cls(**{name: arrays[name] for name in cls.entries})
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
-    @property
-    def channels(self) -> int:
-        return len(self.response)
-
-    @property
-    def kind(self) -> str:
-        """The family of cameras that one trained model serves."""
-        return {1: "lens", 3: "colour"}.get(self.channels, "array")
-
-    @property
-    def reach(self) -> int:
-        """How many pixels light can land from where it belongs."""
-        return max(self.psf.shape[-2:]) // 2
-
-    @cached_property
-    def white_levels(self) -> np.ndarray:
-        """What each view reads from a scene that is 1 in every band."""
-        return (self.response * self.psf.sum((2, 3))).sum(1)
-
-    def levels(self, spectrum: np.ndarray) -> np.ndarray:
-        """What each view reads from a scene that has this spectrum everywhere."""
-        return ((self.response * self.psf.sum((2, 3))) @ spectrum).astype(np.float32)
+        return {name: np.asarray(getattr(self, name)) for name in self.entries}
 
     @cached_property
     def fingerprint(self) -> str:
@@ -89,6 +94,39 @@ class Optics:
         for values in self.to_arrays().values():
             digest.update(values.tobytes())
         return digest.hexdigest()[:16]
+
+    @property
+    def kind(self) -> str:
+        """The family of cameras that one trained model serves."""
+        if self.channels != 3:
+            return "lens" if self.channels == 1 else "array"
+        psf = self.psf / self.psf.sum((2, 3), keepdims=True).clip(1e-12)
+        moved = np.abs(psf - psf.mean(1, keepdims=True)).sum((2, 3)).mean() / 2
+        return "lens_rgb" if moved > _CHROMATIC else "rgb"
+
+    # Light
+
+    @property
+    def channels(self) -> int:
+        return len(self.response)
+
+    @cached_property
+    def throughput(self) -> np.ndarray:
+        """(C, B): what each view reads from a scene that is 1 in one band."""
+        return self.response * self.psf.sum((2, 3))
+
+    @cached_property
+    def white_levels(self) -> np.ndarray:
+        """What each view reads from a scene that is 1 in every band."""
+        return self.throughput.sum(1)
+
+    @property
+    def floored_noise(self) -> np.ndarray:
+        return np.maximum(self.noise_sigma, _NOISE_FLOOR * self.white_levels)
+
+    def levels(self, spectrum: np.ndarray) -> np.ndarray:
+        """What each view reads from a scene that has this spectrum everywhere."""
+        return (self.throughput @ spectrum).astype(np.float32)
 
     def with_gains(self, gains: np.ndarray) -> "Optics":
         """The optics as seen after each view is multiplied by its white-balance gain."""
@@ -100,3 +138,74 @@ class Optics:
         """The optics between reflectances and views, under a light of this colour."""
         response = self.response * light
         return replace(self, response=response * self.response.sum() / response.sum())
+
+    def taps(self, basis: np.ndarray) -> np.ndarray:
+        """(C, K, k, k): the PSF of each basis vector."""
+        weighted = (self.psf * self.response[..., None, None]).reshape(*self.response.shape, -1)
+        return (basis.T.astype(np.float32) @ weighted).reshape(
+            self.channels, -1, *self.psf.shape[2:]
+        )
+
+    # Geometry
+
+    @property
+    def reach(self) -> int:
+        """From how many pixels beyond the cube's edge light spills into the views."""
+        return max(self.psf.shape[-2:]) // 2
+
+    @property
+    def planes(self) -> int:
+        """How many images `aligned` gives."""
+        return self.channels
+
+    def aligned(self, views: Array) -> Array:
+        """The views as images on the cube's grid, for a network that knows no physics."""
+        return views
+
+    def view_shape(self, cube_shape: Shape) -> Shape:
+        return cube_shape
+
+    def cube_shape(self, view_shape: Shape) -> Shape:
+        """Refuses views that these optics cannot give."""
+        return view_shape
+
+    def lit_by(self, window: Window) -> Window:
+        """The part of the views that belongs to a part of the cube."""
+        return window
+
+    def sized(self, cube_shape: Shape) -> "Optics":
+        """Optics like these for a cube of this size, where the size matters to them."""
+        return self
+
+    def for_any_size(self) -> "Optics":
+        """Optics that take views of any size, as `sized` would make them. For simulations."""
+        return self
+
+    def longest_tile(self, wanted: int) -> int:
+        return wanted
+
+    def in_tiles(self, work: Callable[..., Array], inputs: Sequence[Array], *sizes: int) -> Array:
+        """`tiling.in_tiles`, from images on the views' grid to images on the cube's."""
+        return tiling.in_tiles(work, inputs, *sizes)
+
+    # Inversion
+
+    def operator(
+        self, basis: np.ndarray, frame: Shape, multiple: int = 1, on: Array = HOST
+    ) -> Operator:
+        """For a cube of shape `frame`, with arrays where `on` is."""
+        return LensOperator(self, basis, frame, multiple, on)
+
+    def wiener(
+        self,
+        prior: Statistics,
+        noise_scale: float = 1.0,
+        sharp: int | None = None,
+        multiple: int = 2,
+    ) -> Wiener:
+        """The best linear estimate, for a tile from `in_tiles` with this `multiple`."""
+        return WienerFilter(self, prior, noise_scale, sharp)
+
+    def gap_filler(self, prior: Statistics) -> Callable[..., Array]:
+        """From a measurement, to its views with the most likely value in each gap."""
+        return GapFiller(self, prior)

@@ -4,8 +4,7 @@ import numpy as np
 import scipy.fft
 
 from snapcube.backends import Array, kernels, like
-
-Shape = tuple[int, int]
+from snapcube.tiling import Shape
 
 
 def fast_shape(shape: Shape, margin: int = 0, multiple: int = 1) -> Shape:

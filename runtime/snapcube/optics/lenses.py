@@ -1,37 +1,36 @@
 """Lenses with shift-invariant PSFs: one aperture or many."""
 
-from functools import cached_property
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from snapcube.backends import Array, kernels, like, namespace
-from snapcube.optics.description import Optics
-from snapcube.optics.fourier import Shape, convolve, fast_shape, shift, transfer
+from snapcube.backends import Array, like, namespace
+from snapcube.optics.fourier import convolve, fast_shape, frequencies, shift, transfer
+from snapcube.optics.operator import HOST, Covariance, Operator, Step, Variance
+from snapcube.optics.step import LensFit, LensStep
+from snapcube.tiling import Shape
 
-_NOISE_FLOOR = 1e-4  # of white; keeps noise-free optics invertible
-_HOST = np.empty(0)
+if TYPE_CHECKING:
+    from snapcube.optics.description import Optics
+
+_SWEEPS, _PULL_SWEEPS = 6, 3  # a solver that iterates shares the work among its steps
 
 
-class LensOperator:
-    """`views = A scene` for one frame size, where a scene is (..., K, *scene_shape) coefficients.
-
-    The scene is larger than the frame, because its light spills in. `crop` cuts the frame out.
-    Arrays live where `on` does, and the scene's sides are multiples of `multiple`.
-    """
+class LensOperator(Operator):
+    """Arrays live where `on` does, and the scene's sides are multiples of `multiple`."""
 
     def __init__(
-        self, optics: Optics, basis: np.ndarray, frame: Shape, multiple: int = 1, on: Array = _HOST
+        self, optics: "Optics", basis: np.ndarray, frame: Shape, multiple: int = 1, on: Array = HOST
     ) -> None:
-        self.frame, self.margin = frame, optics.reach
+        self.frame, self.margin, self.noise_sigma = frame, optics.reach, optics.floored_noise
         self.scene_shape = fast_shape(frame, self.margin, multiple)
-        self.noise_sigma = np.maximum(optics.noise_sigma, _NOISE_FLOOR * optics.white_levels)
-        weighted = optics.psf * optics.response[..., None, None]
-        taps = basis.T.astype(np.float32) @ weighted.reshape(*optics.response.shape, -1)
-        self._unmix = like(np.linalg.pinv(taps.sum(-1)[:, :1]), on)
-        taps = like(taps.reshape(*taps.shape[:2], *optics.psf.shape[2:]), on)
+        self.landing = -self.margin, -self.margin
+        taps = optics.taps(basis)
+        self._unmix = like(np.linalg.pinv(taps.sum((2, 3))[:, :1]), on)
         # The frame's corner goes to the origin, where zero-padding puts a residual for free.
-        self.to_frame = like(shift(self.scene_shape, -self.margin, -self.margin), on)
-        self.transfer = transfer(taps, self.scene_shape) * self.to_frame
+        self.to_frame = like(shift(self.scene_shape, *self.landing), on)
+        self.transfer = transfer(like(taps, on), self.scene_shape) * self.to_frame
 
     @cached_property
     def _adjoint_transfer(self) -> Array:
@@ -46,46 +45,41 @@ class LensOperator:
     def adjoint(self, views: Array) -> Array:
         return convolve(self._adjoint_transfer, views, self.scene_shape)
 
-    def crop(self, scene: Array) -> Array:
-        (height, width), margin = self.frame, self.margin
-        return scene[..., margin : margin + height, margin : margin + width]
-
-    def extend(self, framed: Array) -> Array:
-        """Grow frame-sized images to the scene's size by repeating their edges."""
-        rows, columns = (
-            (self.margin, total - self.margin - side)
-            for total, side in zip(self.scene_shape, self.frame, strict=True)
-        )
-        return kernels(framed).pad_edges(framed, rows, columns)
-
-    def grey_scene(self, views: Array) -> Array:
-        """A first guess: the views' brightness, in the colour of the first basis vector."""
+    def brightness(self, views: Array) -> Array:
         xp = namespace(views)
-        weights = xp.reshape(self._unmix, (-1, 1, 1))
-        brightness = self.extend(xp.sum(views * weights, axis=-3, keepdims=True))
-        colours = [xp.zeros_like(brightness)] * (self.transfer.shape[1] - 1)
-        return xp.concat([brightness, *colours], axis=-3)
+        return xp.sum(views * xp.reshape(self._unmix, (-1, 1, 1)), axis=-3, keepdims=True)
 
-    def surround(self, views: Array) -> Array:
+    def fit(self, views: Array, valid: Array | None = None, last: LensFit | None = None) -> LensFit:
+        xp, filled, unknown = namespace(views), self._surround(views), self._beyond
+        if valid is not None:
+            unknown = xp.maximum(unknown, 1 - self._surround(xp.astype(valid, xp.float32)))
+        if last is not None:
+            filled = filled + unknown * (last.filled - filled)
+        return LensFit(filled, unknown)
+
+    def step(
+        self,
+        covariance: Covariance,
+        noise_scale: float = 1.0,
+        sweeps: int = _SWEEPS,
+        mismatch: float = 0.0,
+    ) -> LensStep:
+        noise = noise_scale * self.noise_sigma
+        return LensStep(self.transfer, self.scene_shape, covariance, noise, sweeps, mismatch)
+
+    def pull(self, variance: Variance, noise_scale: float = 1.0) -> Step:
+        def covariance(down: np.ndarray, across: np.ndarray) -> np.ndarray:
+            return variance(down, across)[..., None, None] * np.eye(self.transfer.shape[1])
+
+        mean_filter = like(variance(*frequencies(self.scene_shape)), self.transfer)
+        return partial(self.step(covariance, noise_scale, _PULL_SWEEPS), mean_filter=mean_filter)
+
+    def _surround(self, views: Array) -> Array:
         """Views on the scene's canvas, with their edges repeated as a guess at what lies beyond."""
-        margin = self.margin
-        return namespace(views).roll(self.extend(views), (-margin, -margin), axis=(-2, -1))
-
-    def unknown(self, valid: Array | None = None) -> Array:
-        """1 where `surround` holds no measurement: beyond the frame, and wherever not `valid`."""
-        if valid is None:
-            return self._beyond
-        xp = namespace(valid)
-        return xp.maximum(self._beyond, 1 - self.surround(xp.astype(valid, xp.float32)))
+        return namespace(views).roll(self.extend(views), self.landing, axis=(-2, -1))
 
     @cached_property
     def _beyond(self) -> Array:
         beyond = np.ones((1, *self.scene_shape), np.float32)
         beyond[:, : self.frame[0], : self.frame[1]] = 0
         return like(beyond, self.transfer)
-
-
-def render(optics: Optics, cube: Array) -> Array:
-    """The noise-free views of a (B, H, W) cube, less `optics.reach` pixels on every side."""
-    frame = cube.shape[-2] - 2 * optics.reach, cube.shape[-1] - 2 * optics.reach
-    return LensOperator(optics, np.eye(len(optics.wavelengths_nm)), frame, on=cube).forward(cube)

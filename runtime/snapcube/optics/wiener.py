@@ -4,15 +4,19 @@ The closed-form step is solved once on a small canvas. Its impulse response then
 size, so a new size costs a few FFTs, and tiles agree with the whole frame.
 """
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import scipy.fft
 
 from snapcube.backends import Array, LastPlan, kernels, like, namespace
-from snapcube.optics.description import Optics
-from snapcube.optics.fourier import Shape, fast_shape, mixed_images, shift, transfer
+from snapcube.optics.fourier import fast_shape, mixed_images, shift, transfer
 from snapcube.optics.lenses import LensOperator
-from snapcube.optics.step import Step
-from snapcube.prior import Prior
+from snapcube.optics.operator import Statistics
+from snapcube.tiling import Shape
+
+if TYPE_CHECKING:
+    from snapcube.optics.description import Optics
 
 _SMALLEST_REACH = 64
 # Views that nearly repeat each other would otherwise amplify every small error without bound.
@@ -23,16 +27,20 @@ class WienerFilter:
     """Views to coefficients. The first `sharp` come at full resolution, the rest at half."""
 
     def __init__(
-        self, optics: Optics, prior: Prior, noise_scale: float = 1.0, sharp: int | None = None
+        self,
+        optics: "Optics",
+        prior: Statistics,
+        noise_scale: float = 1.0,
+        sharp: int | None = None,
     ) -> None:
         reach = max(_SMALLEST_REACH, 2 * optics.reach)
         side = 2 * (reach - optics.reach)
         operator = LensOperator(optics, prior.basis, (side, side), multiple=4)
-        step = Step(operator, prior.covariance, noise_scale, mismatch=_MISMATCH)
+        step = operator.step(prior.covariance, noise_scale, mismatch=_MISMATCH)
         gain = step.gain * operator.to_frame
         self.taps = scipy.fft.fftshift(scipy.fft.irfft2(gain, operator.scene_shape), (-2, -1))
         self.reach = self.taps.shape[-1] // 2
-        self.sharp = prior.rank if sharp is None else sharp
+        self.sharp = len(self.taps) if sharp is None else sharp
         self._plan = LastPlan(self._transfers)
 
     def _transfers(self, canvas: Shape, on: Array) -> list[Array]:

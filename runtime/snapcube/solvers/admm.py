@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapcube.backends import Array, kernels, like, namespace
+from snapcube.backends import Array, kernels, namespace
 from snapcube.exposure import peak_level
-from snapcube.optics import LensOperator, Optics
-from snapcube.optics.fourier import Shape, frequencies
-from snapcube.optics.step import Step
+from snapcube.optics import Optics
+from snapcube.optics.operator import Fit
+from snapcube.tiling import Shape
 
 # Bundled models are trained on what these give. All are for views divided by `working_level`.
 _SPREAD = 0.04  # of a gradient about the wanted one
@@ -25,8 +25,7 @@ LEVEL_OVER_PEAK = 2.5
 
 class State(NamedTuple):
     scene: Array  # (K, *scene_shape)
-    filled: Array  # the views, and the best guess at their gaps
-    unknown: Array
+    fit: Fit
     duals: list[Array]  # down and across
 
 
@@ -34,36 +33,36 @@ def working_level(views: Array) -> Array:
     return LEVEL_OVER_PEAK * peak_level(views)
 
 
+def _variance(down: np.ndarray, across: np.ndarray) -> np.ndarray:
+    return _SPREAD**2 / (4 * np.sin(np.pi * down) ** 2 + 4 * np.sin(np.pi * across) ** 2 + _LEAK)
+
+
 class Admm:
-    """For one frame size. `basis` is whitened, and its first vector is brightness."""
+    """For one size of cube. `basis` is whitened, and its first vector is brightness."""
 
     def __init__(self, optics: Optics, basis: np.ndarray, frame: Shape, on: Array) -> None:
-        def softness(down: np.ndarray, across: np.ndarray) -> np.ndarray:
-            return 1 / (4 * np.sin(np.pi * down) ** 2 + 4 * np.sin(np.pi * across) ** 2 + _LEAK)
-
-        def covariance(down: np.ndarray, across: np.ndarray) -> np.ndarray:
-            return _SPREAD**2 * softness(down, across)[..., None, None] * np.eye(basis.shape[1])
-
-        self.operator = operator = LensOperator(optics, basis, frame, on=on)
-        self._step = Step(operator, covariance, _NOISE_SCALE)
-        self._softness = like(softness(*frequencies(operator.scene_shape)), on)
+        self.operator, self._rank = optics.operator(basis, frame, on=on), basis.shape[1]
+        self._pull = self.operator.pull(_variance, _NOISE_SCALE)
 
     def start(self, views: Array, valid: Array | None, last: State | None = None) -> State:
-        """Begin at the linear estimate, or where the `last` frame ended."""
-        operator, xp = self.operator, namespace(views)
-        filled = operator.surround(views)
-        unknown = operator.unknown(valid)
+        """Begin at a linear estimate, or where the `last` frame ended."""
         if last is not None:
-            return last._replace(filled=filled + unknown * (last.filled - filled), unknown=unknown)
-        scene, filled = self._step(operator.grey_scene(views), filled, unknown)
-        return State(scene, filled, unknown, [xp.zeros_like(scene)] * 2)
+            return last._replace(fit=self.operator.fit(views, valid, last.fit))
+        grey, fit = self.operator.grey_scene(views, self._rank), self.operator.fit(views, valid)
+        scene, fit = self._toward(_gradients(grey), grey, fit)
+        return State(scene, fit, [namespace(scene).zeros_like(scene)] * 2)
+
+    def _toward(self, gradients: list[Array], scene: Array, fit: Fit) -> tuple[Array, Fit]:
+        xp, (down, across) = namespace(scene), gradients
+        pull = xp.roll(down, 1, axis=-2) - down + xp.roll(across, 1, axis=-1) - across
+        return self._pull((pull + _LEAK * scene) / _SPREAD**2, fit)
 
     def iterate(self, state: State, count: int, colour: Array | None = None) -> State:
         """`colour` is the (K - 1, H, W) expected ratio of each later coefficient to brightness.
 
         Only departures from that colour are then shrunk, so that shading costs no saturation.
         """
-        scene, filled, unknown, duals = state
+        scene, fit, duals = state
         xp = namespace(scene)
         if colour is not None:
             colour = self.operator.extend(xp.concat([xp.zeros_like(colour[:1, ...]), colour]))
@@ -72,12 +71,11 @@ class Admm:
             if colour is not None:
                 departures = _gradients(scene - colour * scene[:1, ...])
             moved = [gradient + dual for gradient, dual in zip(departures, duals, strict=True)]
-            cut = _shrinkage(moved)
+            cut = _shrinkage(moved, self.operator.roughness)
             last, duals = duals, [cut * gradient for gradient in moved]
-            down, across = (edges[n] + last[n] - 2 * duals[n] for n in (0, 1))
-            pull = xp.roll(down, 1, axis=-2) - down + xp.roll(across, 1, axis=-1) - across
-            scene, filled = self._step(pull + _LEAK * scene, filled, unknown, self._softness)
-        return State(scene, filled, unknown, duals)
+            wanted = [edges[n] + last[n] - 2 * duals[n] for n in (0, 1)]
+            scene, fit = self._toward(wanted, scene, fit)
+        return State(scene, fit, duals)
 
 
 def _gradients(scene: Array) -> list[Array]:
@@ -85,9 +83,9 @@ def _gradients(scene: Array) -> list[Array]:
     return [namespace(scene).roll(scene, -1, axis=axis) - scene for axis in (-2, -1)]
 
 
-def _shrinkage(gradients: list[Array]) -> Array:
+def _shrinkage(gradients: list[Array], roughness: float) -> Array:
     """The share that each pixel's gradients lose, all together, so that edges coincide."""
     xp, (down, across) = namespace(gradients[0]), gradients
     size = xp.sqrt(xp.sum(down * down + across * across, axis=0, keepdims=True))
-    threshold = _THRESHOLD / (1 + kernels(size).box_mean(size) / _EDGE)
+    threshold = roughness * _THRESHOLD / (1 + kernels(size).box_mean(size) / (roughness * _EDGE))
     return threshold / xp.maximum(size, threshold)

@@ -84,10 +84,10 @@ def _lacks(model: Model, method: str) -> str:
 
 
 def _bundled_or_plain(wanted: Choice, optics: Optics, device: Device) -> Choice:
-    # With several views, one linear pass is live and comes close to what iterating gives.
-    plain, bundled = Choice("tv" if optics.channels == 1 else "linear"), Model.bundled(optics.kind)
-    if bundled is None:
-        objection = f"none is bundled for a camera with {optics.channels} views"
+    # Where filters carry the colour, one linear pass is live and as good as iterating.
+    plain = Choice("linear" if optics.kind in ("array", "rgb") else "tv")
+    if (bundled := Model.bundled(optics.kind)) is None:
+        objection = f"none is bundled for a {optics.kind} camera"
     elif lack := _lacks(bundled, wanted.method):
         raise SnapcubeError(
             f"cannot use the bundled model: {lack}; use the network method, or make a denoiser "
@@ -110,6 +110,7 @@ def _loses_trial(learned: Choice, plain: Choice, optics: Optics, device: Device)
     """On optics that a model was not trained for, let both reconstruct some generated scenes."""
     if learned.model and learned.model.manifest.optics == optics.fingerprint:
         return ""
+    optics = optics.for_any_size()
     with_model, without = (
         _trial(c.solver(optics, device), optics, device) for c in (learned, plain)
     )

@@ -16,7 +16,7 @@ from snapcube.optics import Optics
 from snapcube.prior import Prior
 from snapcube.solvers.admm import Admm, State
 from snapcube.solvers.iterative import LONGEST_TILE, IterativeSolver
-from snapcube.solvers.tiling import pad_to, round_up
+from snapcube.tiling import pad_to, round_up
 
 COLOUR_BIN = 4  # pixels
 
@@ -73,5 +73,5 @@ class ColouredSolver(IterativeSolver):
         iterations = self._spec.rounds[-1:] if last else self._spec.rounds
         state = admm.start(views, valid, state)
         *_, final = rounds(admm, state, belief, self._engine, iterations, self._spec.multiple)
-        solved = namespace(views).concat([final.estimate, final.error])
-        return solved[:, : views.shape[-2], : views.shape[-1]], (final.state, final.belief)
+        solved, (height, width) = [final.estimate, final.error], admm.operator.frame
+        return namespace(views).concat(solved)[:, :height, :width], (final.state, final.belief)

@@ -12,8 +12,7 @@ from snapcube.optics import Optics
 from snapcube.prior import Prior
 from snapcube.resampling import resampling_matrix
 from snapcube.solvers.base import Solution, Solver
-from snapcube.solvers.gaps import GapFiller
-from snapcube.solvers.tiling import in_tiles
+from snapcube.tiling import in_tiles
 
 _LONGEST_TILE = 576  # such networks keep hundreds of channels at full resolution
 
@@ -28,7 +27,8 @@ class DirectSolver(Solver):
         longest_tile: int = _LONGEST_TILE,
     ) -> None:
         self.basis = resampling_matrix(prior.wavelengths_nm, optics.wavelengths_nm)
-        self._fill = GapFiller(optics, prior.on_grid(optics.wavelengths_nm))
+        self._fill = optics.gap_filler(prior.on_grid(optics.wavelengths_nm))
+        self._aligned = optics.aligned
         self._engine, self._normalised = engine, spec.normalisation == "peak"
         self._tiling = longest_tile, spec.halo, spec.multiple
 
@@ -38,7 +38,7 @@ class DirectSolver(Solver):
         # Without light there is no cube, whatever the network's biases make of it.
         lit = namespace(level).astype(level > DARK, level.dtype)
         divisor = level if self._normalised else 1.0
-        bands = in_tiles(self._solve_tile, [views / divisor], *self._tiling)
+        bands = in_tiles(self._solve_tile, [self._aligned(views / divisor)], *self._tiling)
         return Solution(bands * (divisor * lit))
 
     def _solve_tile(self, views: Array) -> Array:

@@ -10,10 +10,9 @@ from snapcube.backends import Array, LastPlan, kernels, namespace, repeater
 from snapcube.exposure import DARK
 from snapcube.measurement import Measurement
 from snapcube.optics import Optics
-from snapcube.optics.fourier import Shape
 from snapcube.solvers.admm import Admm, working_level
 from snapcube.solvers.base import Solution, Solver
-from snapcube.solvers.tiling import in_tiles, pad_to, round_up
+from snapcube.tiling import Shape, pad_to, round_up
 
 LONGEST_TILE = 768
 _CELL = 8  # pixels; averaging this many each way hides the noise
@@ -31,8 +30,8 @@ class IterativeSolver(Solver):
         self._tiling = longest_tile, 2 * optics.reach + halo, 1
         self._plan = LastPlan(self._make_plan)
 
-    def _make_plan(self, frame: Shape, on: Array) -> tuple[Admm, Callable[..., Any]]:
-        return Admm(self._optics, self.basis, frame, on), repeater(on)
+    def _make_plan(self, views: Shape, on: Array) -> tuple[Admm, Callable[..., Any]]:
+        return Admm(self._optics, self.basis, self._optics.cube_shape(views), on), repeater(on)
 
     @abstractmethod
     def _solve_tile(
@@ -58,7 +57,7 @@ class IterativeSolver(Solver):
         inputs = [views / level] if valid is None else [views / level, valid]
         # Without light there is no cube, whatever a network's biases make of it.
         lit = namespace(level).astype(level > DARK, level.dtype)
-        solved = in_tiles(work, inputs, *self._tiling) * (level * lit)
+        solved = self._optics.in_tiles(work, inputs, *self._tiling) * (level * lit)
         uncertainty = solved[rank, ...] ** 2 if solved.shape[0] > rank else None
         return Solution(solved[:rank, ...], uncertainty, remembered)
 

@@ -4,11 +4,8 @@ from typing import Any
 
 from snapcube.measurement import Measurement
 from snapcube.optics import Optics
-from snapcube.optics.wiener import WienerFilter
 from snapcube.prior import Prior
 from snapcube.solvers.base import Solution, Solver
-from snapcube.solvers.gaps import GapFiller
-from snapcube.solvers.tiling import in_tiles
 
 LONGEST_TILE = 1280
 
@@ -16,11 +13,10 @@ LONGEST_TILE = 1280
 class LinearSolver(Solver):
     def __init__(self, optics: Optics, prior: Prior, longest_tile: int = LONGEST_TILE) -> None:
         prior = prior.on_grid(optics.wavelengths_nm)
-        self.basis, self._longest_tile = prior.basis, longest_tile
-        self._fill, self._wiener = GapFiller(optics, prior), WienerFilter(optics, prior)
+        self.basis, self._optics = prior.basis, optics
+        self._fill, self._wiener = optics.gap_filler(prior), optics.wiener(prior)
+        self._tiling = longest_tile, self._wiener.reach, 2
 
     def solve(self, measurement: Measurement, memory: Any = None) -> Solution:
         views, wiener = self._fill(measurement), self._wiener
-        return Solution(
-            in_tiles(lambda tile: wiener(tile)[0], [views], self._longest_tile, wiener.reach, 2)
-        )
+        return Solution(self._optics.in_tiles(lambda t: wiener(t)[0], [views], *self._tiling))

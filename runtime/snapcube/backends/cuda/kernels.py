@@ -32,6 +32,14 @@ def irfft2(spectra: Array, shape: tuple[int, int], norm: str = "backward") -> Ar
     return cufft.irfftn(spectra, shape, _AXES, norm, overwrite_x=True, plan=plan)
 
 
+def row_spectra(images: Array, width: int) -> Array:
+    return rfft2(images[..., None, :], (1, width))[..., 0, :]
+
+
+def row_images(spectra: Array, width: int) -> Array:
+    return irfft2(spectra[..., None, :], (1, width))[..., 0, :]
+
+
 def mixed_images(matrices: Array, spectra: Array, shape: tuple[int, int]) -> Array:
     """cuFFT does not scale an inverse. Here `mix` does, so that no further pass has to."""
     return irfft2(mix(matrices, spectra, 1 / math.prod(shape)), shape, norm="forward")

@@ -14,17 +14,17 @@ import numpy as np
 
 from snapcube.backends import Array
 from snapcube.measurement import Measurement
-from snapcube.optics import LensOperator
-from snapcube.optics.fourier import Shape
-from snapcube.optics.step import Covariance
+from snapcube.optics import Operator
+from snapcube.optics.operator import Covariance
 from snapcube.solvers.guided.noise import Noise
+from snapcube.tiling import Shape
 
 
 @dataclass(frozen=True)
 class Observation:
     """One tile of a frame, on the scale where the frame's highlights are at 1."""
 
-    operator: LensOperator  # in the denoiser's basis
+    operator: Operator  # in the denoiser's basis
     views: Array  # (C, H, W)
     valid: Array  # (C, H, W) float32: 1 where measured, else 0
     features: list[Array]  # this tile of `Denoiser.features`

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from snapcube.backends import Array, namespace
-from snapcube.optics.step import Step
+from snapcube.optics.operator import Step
 from snapcube.solvers.guided.ddim import Moment, advance
 from snapcube.solvers.guided.denoiser import Encoding, Observation
 from snapcube.solvers.guided.graphs import Graphs
@@ -65,8 +65,7 @@ class FourierGuided(Unguided):
     def __init__(self, problem: Problem, step: Step, relaxation: float) -> None:
         super().__init__(problem)
         seen, self._step, self._relaxation = problem.observation, step, relaxation
-        self._filled = seen.operator.surround(seen.views)
-        self._unknown = seen.operator.unknown(seen.valid)
+        self._fit = seen.operator.fit(seen.views, seen.valid)
 
     def _advance(self, noisy: Array, noise: Noise, now: Moment, then: Moment) -> Array:
         decoded = self.encoding.decode(self._clamp(self._predict(noisy, now)))
@@ -79,7 +78,7 @@ class FourierGuided(Unguided):
         return self._agree(super()._finish(noisy, moment))
 
     def _agree(self, scene: Array) -> Array:
-        scene, self._filled = self._step(scene, self._filled, self._unknown)
+        scene, self._fit = self._step(scene, self._fit)
         return scene
 
 

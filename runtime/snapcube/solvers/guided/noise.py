@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from snapcube.backends import Array, like
-from snapcube.optics.fourier import Shape
+from snapcube.tiling import Shape
 
 _IMAGE_CELL = 16
 

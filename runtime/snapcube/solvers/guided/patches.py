@@ -14,7 +14,7 @@ from snapcube.solvers.guided.denoiser import Decoded, Denoiser, Encoding, Observ
 from snapcube.solvers.guided.noise import Noise
 from snapcube.solvers.guided.scales import Footprints, ScaleFit
 from snapcube.solvers.guided.windows import Windows, stitch
-from snapcube.solvers.tiling import pad_to
+from snapcube.tiling import pad_to
 
 _HEADROOM = 2.0  # a scene's brightest band, over the level of its views' highlights
 _BLACK = 1e-6  # of the highlights
@@ -57,7 +57,7 @@ class PatchDenoiser(Denoiser):
         self.halo = max(spec.patch, 4 * optics.reach)
         self.longest_tile = max(_LONGEST_TILE * stride // spec.patch, 4 * self.halo)
         self.footprints = Footprints(optics, self.basis, stride, on)
-        self.frame_scale = frame_scale(optics)
+        self.frame_scale, self.aligned = frame_scale(optics), optics.aligned
 
     def encoding(self, observation: Observation) -> Encoding:
         return _Patchwork(self, observation)
@@ -76,9 +76,9 @@ class _Patchwork(Encoding):
         self._denoiser, self._seen, self._lead, self._counts = denoiser, seen, lead, (rows, columns)
         rim = (spec.patch - stride) // 2
         self._core = (..., slice(rim, rim + stride), slice(rim, rim + stride))
-        self._patches = Windows(self._counts, spec.patch, stride, -lead - rim, on)
-        views = Windows(self._counts, spec.patch, stride, -lead - rim - margin, on).cut(seen.views)
-        self.condition = signed(views, spec.normalisation)
+        self._patches = Windows(self._counts, spec.patch, stride, (-lead - rim,) * 2, on)
+        framed = Windows(self._counts, spec.patch, stride, (-lead - rim - margin,) * 2, on)
+        self.condition = signed(framed.cut(denoiser.aligned(seen.views)), spec.normalisation)
         rescaled = spec.normalisation == "patch"
         self._fit = ScaleFit(denoiser.footprints, seen, self._counts, lead) if rescaled else None
 

@@ -9,8 +9,8 @@ from itertools import product
 import numpy as np
 
 from snapcube.backends import Array, like, namespace
-from snapcube.optics import LensOperator, Optics
-from snapcube.optics.fourier import Shape, convolve, shift
+from snapcube.optics import Optics
+from snapcube.optics.fourier import Shape, convolve, fast_shape, shift, transfer
 from snapcube.solvers.guided.denoiser import Observation
 from snapcube.solvers.guided.windows import Windows
 
@@ -22,12 +22,13 @@ Stencil = dict[Shape, Array]  # by offset on the grid: each patch's coupling wit
 
 
 class Footprints:
-    """All the light of a `side` × `side` piece of scene: `side + 2 * reach` pixels square."""
+    """All the light of a `side` × `side` piece of scene: `side + spill` pixels square."""
 
     def __init__(self, optics: Optics, basis: np.ndarray, side: int, on: Array) -> None:
-        operator = LensOperator(optics, basis, (side, side), on=on)
-        self.side, self.spill, self._canvas = side, 2 * optics.reach, operator.scene_shape
-        self._transfer = operator.transfer * like(shift(self._canvas, self.spill, self.spill), on)
+        reach = max(optics.psf.shape[2:]) // 2
+        self.side, self.spill, self._canvas = side, 2 * reach, fast_shape((side, side), reach)
+        centred = transfer(like(optics.taps(basis), on), self._canvas)
+        self._transfer = centred * like(shift(self._canvas, reach, reach), on)
 
     def __call__(self, pieces: Array) -> Array:
         extent = self.side + self.spill
@@ -41,16 +42,21 @@ class ScaleFit:
         self, footprints: Footprints, seen: Observation, counts: Shape, lead: int = 0
     ) -> None:
         xp, side, spill = namespace(seen.views), footprints.side, footprints.spill
-        lit = Windows(counts, side + spill, side, -spill - lead, seen.views)
-        self._footprints = footprints
-        self._valid = lit.cut(seen.valid) * lit.inside(seen.operator.frame)
+        top, left = (place - lead for place in seen.operator.landing)
+        lit = Windows(counts, side + spill, side, (top - spill // 2, left - spill // 2), seen.views)
+        self._footprints, self._mask = footprints, seen.operator.mask
+        if self._mask is not None:
+            own = Windows(counts, side, side, (-lead, -lead), seen.views)
+            self._mask = own.cut(self._mask) * own.inside(seen.operator.scene_shape)
+        self._valid = lit.cut(seen.valid) * lit.inside(seen.views.shape[-2:])
         self._views = lit.cut(seen.views)
-        behind = Windows(counts, side, side, -seen.operator.margin - lead, seen.views)
+        behind = Windows(counts, side, side, (top, left), seen.views)
         self._flux = xp.sum(behind.cut(seen.views), axis=_PIXELS)
 
     def __call__(self, pieces: Array) -> Array:
         """(samples, *counts) scales, none negative, for (samples, *counts, K, side, side)."""
-        xp, light = namespace(pieces), self._footprints(pieces)
+        xp = namespace(pieces)
+        light = self._footprints(pieces if self._mask is None else pieces * self._mask)
         # Where the measurement is silent, a piece gives as much light as the views hold there.
         guess = self._flux / (xp.sum(light, axis=_PIXELS) + 1e-6)
         ridge = RIDGE * xp.sum(light * light, axis=_PIXELS) + 1e-12

@@ -16,9 +16,8 @@ from snapcube.errors import SnapcubeError
 from snapcube.exposure import DARK, peak_level
 from snapcube.measurement import Measurement
 from snapcube.models import Model
-from snapcube.optics import LensOperator, Optics
-from snapcube.optics.fourier import Shape
-from snapcube.optics.step import Step
+from snapcube.optics import Optics
+from snapcube.optics.operator import Step
 from snapcube.sampling import Sampling
 from snapcube.solvers.base import Solution, Solver
 from snapcube.solvers.guided.ddim import early_moments, moments
@@ -28,10 +27,9 @@ from snapcube.solvers.guided.guidance import FourierGuided, GradientGuided, Prob
 from snapcube.solvers.guided.noise import Noise
 from snapcube.solvers.guided.patches import PatchDenoiser
 from snapcube.solvers.guided.residual import ResidualDenoiser
-from snapcube.solvers.tiling import Tile, pad_to, round_up, tiles
+from snapcube.tiling import Shape, Tile, pad_to, round_up, tiles
 
 PAPER_STEPS, PAPER_LOOPS = 50, 10
-_GAP_SWEEPS = 6  # there are few steps to share the work
 
 
 def open_denoiser(optics: Optics, model: Model, device: Device, sampling: Sampling) -> Denoiser:
@@ -49,13 +47,13 @@ class _Plan:
     def __init__(
         self, optics: Optics, denoiser: Denoiser, spec: DenoiserSection, frame: Shape, on: Array
     ) -> None:
-        self.operator = LensOperator(optics, denoiser.basis, frame, denoiser.scene_multiple, on)
+        self.operator = optics.operator(denoiser.basis, frame, denoiser.scene_multiple, on)
         self.sigma = like(self.operator.noise_sigma.astype(np.float32), on)
         self._covariance, self._noise_scale = denoiser.covariance, spec.noise_scale
 
     @cached_property
     def step(self) -> Step:
-        return Step(self.operator, self._covariance, self._noise_scale, _GAP_SWEEPS)
+        return self.operator.step(self._covariance, self._noise_scale)
 
 
 class GuidedSolver(Solver):
@@ -77,13 +75,14 @@ class GuidedSolver(Solver):
             self._moments = early_moments(spec.schedule, sampling.steps or spec.steps)
         else:
             self._moments = moments(spec.schedule, sampling.steps or PAPER_STEPS)
-        self._plan = LastPlan(partial(_Plan, optics, denoiser, spec))
+        self._optics, self._plan = optics, LastPlan(partial(_Plan, optics, denoiser, spec))
         # In these coordinates, a sum of squares over coefficients is the one over bands.
         self._orthonormal = like(np.linalg.qr(self.basis)[1].astype(np.float32), device.on)
 
     def solve(self, measurement: Measurement, memory: Any = None) -> Solution:
         views = measurement.views
-        xp, level, (height, width) = namespace(views), peak_level(views), views.shape[-2:]
+        xp, level = namespace(views), peak_level(views)
+        height, width = self._optics.cube_shape(views.shape[-2:])
         shape, pieces = self._tiles((height, width))
         mean = xp.empty((self.basis.shape[1], *shape), dtype=xp.float32, device=device_of(views))
         variance, count = xp.empty_like(mean[0, ...]), self._counter(len(pieces))
@@ -100,7 +99,8 @@ class GuidedSolver(Solver):
 
     def _tiles(self, frame: Shape) -> tuple[Shape, list[Tile]]:
         """The frame's size once padded for its tiles, and those."""
-        longest, multiple = self.denoiser.longest_tile, self.denoiser.multiple
+        longest = self._optics.longest_tile(self.denoiser.longest_tile)
+        multiple = self.denoiser.multiple
         height, width = (side if side <= longest else round_up(side, multiple) for side in frame)
         return (height, width), tiles((height, width), longest, self.denoiser.halo, multiple)
 
@@ -109,12 +109,15 @@ class GuidedSolver(Solver):
     ) -> Iterator[Observation]:
         views, features = measurement.views, self.denoiser.features(measurement)
         xp, (height, width) = namespace(views), views.shape[-2:]
-        views, *features = (pad_to(images, shape) for images in (views, *features))
+        views = pad_to(views, self._optics.view_shape(shape))
+        features = [pad_to(images, shape) for images in features]
         valid, measured = xp.zeros_like(views), measurement.valid
         valid[:, :height, :width] = 1.0 if measured is None else xp.astype(measured, xp.float32)
         for (rows, columns), _, _ in pieces:
-            seen, known, *extra = (part[..., rows, columns] for part in (views, valid, *features))
-            operator = self._plan(tuple(seen.shape[-2:]), seen).operator
+            lit = (..., *self._optics.lit_by((rows, columns)))
+            seen, known, extra = views[lit], valid[lit], [f[..., rows, columns] for f in features]
+            frame = rows.stop - rows.start, columns.stop - columns.start
+            operator = self._plan(frame, seen).operator
             yield Observation(operator, seen, known, extra, (rows.start, columns.start))
 
     def _counter(self, tile_count: int) -> Callable[[int], None]:

@@ -3,17 +3,17 @@
 from array_api_compat import device
 
 from snapcube.backends import Array, namespace
-from snapcube.optics.fourier import Shape
+from snapcube.tiling import Shape
 
 
 class Windows:
-    """`counts` squares of `side` pixels, `stride` apart. The first begins at (start, start)."""
+    """`counts` squares of `side` pixels, `stride` apart. The first begins at `start`."""
 
-    def __init__(self, counts: Shape, side: int, stride: int, start: int, on: Array) -> None:
+    def __init__(self, counts: Shape, side: int, stride: int, start: Shape, on: Array) -> None:
         xp, at = namespace(on), device(on)
         self._rows, self._columns = (
-            start + stride * xp.arange(count, device=at)[:, None] + xp.arange(side, device=at)
-            for count in counts
+            first + stride * xp.arange(count, device=at)[:, None] + xp.arange(side, device=at)
+            for count, first in zip(counts, start, strict=True)
         )
 
     def cut(self, images: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Courses for the single lens."""
+"""The colourist's course."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,17 +9,18 @@ from torch import Tensor
 from torch.nn import functional
 
 from snapcube.backends import Array, like, to_host
+from snapcube.optics.mosaic import BAYER_CELLS, Demosaic, mosaicked
 from snapcube.solvers import residual_variable
 from snapcube.solvers.admm import Admm, working_level
 from snapcube.solvers.coloured import COLOUR_BIN, Round, rounds
-from snapcube_export.networks.base import Network
-from snapcube_export.networks.colourist import Colourist
 from snapcube_export.training.course import Course
 from snapcube_export.training.losses import spectral_loss
 from snapcube_export.training.replay import Replay
 
 _FRAME_SIDE, _CROP_SIDE = 208, 160
+_FRAME = _FRAME_SIDE, _FRAME_SIDE
 _SCENES_PER_CAMERA = 3
+_MOSAIC_SHARE = 0.35  # of a colour camera's scenes
 
 
 class ColouristCourse(Course):
@@ -42,6 +43,10 @@ class ColouristCourse(Course):
         while True:
             optics = self.camera(rng)
             pairs = self.pairs(optics, _FRAME_SIDE, _SCENES_PER_CAMERA, rng)
+            if optics.channels == 3 and rng.random() < _MOSAIC_SHARE:
+                cell = BAYER_CELLS[rng.choice(list(BAYER_CELLS))]
+                demosaic = Demosaic(optics, self.prior, cell)
+                pairs = iter([(demosaic(mosaicked(cell, views)), scene) for views, scene in pairs])
             yield optics, [(views, self.coefficients(scene)) for views, scene in pairs]
 
     def _engine(self, *inputs: Array) -> list[Array]:
@@ -52,7 +57,7 @@ class ColouristCourse(Course):
         """The rounds of a scene, and its true coefficients."""
         section = self.network.section
         for optics, pairs in self.supply(self._captures):
-            admm = Admm(optics, self.prior.basis, (_FRAME_SIDE, _FRAME_SIDE), self._on)
+            admm = Admm(optics, self.prior.basis, _FRAME, self._on)
             for views, truth in pairs:
                 level = working_level(views)
                 # A stream goes on for more rounds, and the colours must hold steady there.
@@ -95,6 +100,3 @@ class ColouristCourse(Course):
         with self.network.reduced_precision(clean):
             velocity = self.network.denoiser(*given, self.tensor(timesteps).float())
         return functional.mse_loss(velocity.float(), signal * noise - spread * clean)
-
-
-COURSES: dict[type[Network], type[Course]] = {Colourist: ColouristCourse}

@@ -1,16 +1,19 @@
 """Filling saturated and unseen pixels, for solvers that take one pass and cannot skip them."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from snapcube.backends import Array, LastPlan, kernels, namespace
 from snapcube.measurement import Measurement
-from snapcube.optics import LensOperator, Optics
-from snapcube.optics.fourier import Shape
-from snapcube.optics.step import Step
-from snapcube.prior import Prior
-from snapcube.solvers.tiling import pad_to, round_up
+from snapcube.optics.lenses import LensOperator
+from snapcube.optics.operator import Statistics
+from snapcube.optics.step import LensStep
+from snapcube.tiling import Shape, pad_to, round_up
+
+if TYPE_CHECKING:
+    from snapcube.optics.description import Optics
 
 _BIN = 4  # a gap's colour is what matters, and that is smooth
 _SWEEPS = 8
@@ -20,18 +23,18 @@ _NARROW = 6  # pixels; in an unseen border this thin, the nearest pixel is as go
 class GapFiller:
     """Gives a missing value its most likely one, from its surroundings and the other views."""
 
-    def __init__(self, optics: Optics, prior: Prior) -> None:
+    def __init__(self, optics: "Optics", prior: Statistics) -> None:
         self._optics, self._prior = _binned(optics), prior
         self._plan = LastPlan(self._make_step)
         self._mask: Array = None
         self._is_rim = False
 
-    def _make_step(self, shape: Shape, on: Array) -> Step:
+    def _make_step(self, shape: Shape, on: Array) -> tuple[LensOperator, LensStep]:
         def covariance(down: np.ndarray, across: np.ndarray) -> np.ndarray:
             return self._prior.covariance(down / _BIN, across / _BIN)
 
         operator = LensOperator(self._optics, self._prior.basis, shape, on=on)
-        return Step(operator, covariance, sweeps=_SWEEPS)
+        return operator, operator.step(covariance, sweeps=_SWEEPS)
 
     def __call__(self, measurement: Measurement) -> Array:
         views, valid, saturated = measurement.views, measurement.valid, measurement.saturated
@@ -41,10 +44,9 @@ class GapFiller:
         shape = round_up(height, _BIN), round_up(width, _BIN)
         fast = kernels(views)
         coarse, known = (fast.shrink(pad_to(images, shape), _BIN) for images in (views, valid))
-        step = self._plan(tuple(coarse.shape[-2:]), views)
-        operator = step.operator
-        before = operator.surround(coarse)
-        after = step.close_gaps(before, operator.unknown(known > 0.999))
+        operator, step = self._plan(tuple(coarse.shape[-2:]), views)
+        before, unknown = operator.fit(coarse, known > 0.999)
+        after = step.close_gaps(before, unknown)
         # A bin changes by the mean of its pixels' changes, and only missing ones may change.
         change = (after - before)[..., : operator.frame[0], : operator.frame[1]]
         share = fast.enlarge(1 - known, _BIN)[..., :height, :width]
@@ -66,7 +68,7 @@ def _inner(side: int) -> slice:
     return slice(min(_NARROW, side), max(side - _NARROW, 0))
 
 
-def _binned(optics: Optics) -> Optics:
+def _binned(optics: "Optics") -> "Optics":
     """The optics between a binned scene and binned views."""
     weights = []
     for size in optics.psf.shape[2:]:

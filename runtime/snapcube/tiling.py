@@ -7,8 +7,8 @@ from typing import NamedTuple
 from array_api_compat import device
 
 from snapcube.backends import Array, kernels, namespace
-from snapcube.optics.fourier import Shape
 
+Shape = tuple[int, int]
 Window = tuple[slice, slice]
 
 
@@ -71,6 +71,16 @@ def pad_to(images: Array, shape: Shape) -> Array:
     """Repeat the bottom and right edges up to `shape`."""
     rows, columns = shape[0] - images.shape[-2], shape[1] - images.shape[-1]
     return kernels(images).pad_edges(images, (0, rows), (0, columns)) if rows or columns else images
+
+
+def pad_with_zeros(images: Array, shape: Shape) -> Array:
+    """Zeros below and to the right, up to `shape`."""
+    if tuple(images.shape[-2:]) == shape:
+        return images
+    whole = (*images.shape[:-2], *shape)
+    padded = namespace(images).zeros(whole, dtype=images.dtype, device=device(images))
+    padded[..., : images.shape[-2], : images.shape[-1]] = images
+    return padded
 
 
 def round_up(size: int, multiple: int) -> int:

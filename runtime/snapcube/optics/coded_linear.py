@@ -1,0 +1,51 @@
+"""The best linear estimate behind a coded aperture. No fixed filter gives it, so it iterates."""
+
+from typing import TYPE_CHECKING
+
+from snapcube.backends import Array, LastPlan, kernels, namespace
+from snapcube.measurement import Measurement
+from snapcube.optics.operator import Operator, Statistics, Step
+from snapcube.tiling import Shape, pad_to, round_up
+
+if TYPE_CHECKING:
+    from snapcube.optics.description import Optics
+
+
+class CodedLinear:
+    reach = 0
+
+    def __init__(
+        self,
+        optics: "Optics",
+        prior: Statistics,
+        noise_scale: float = 1.0,
+        sharp: int | None = None,
+        multiple: int = 1,
+    ) -> None:
+        def make_plan(views: Shape, on: Array) -> tuple[Operator, Step]:
+            operator = optics.operator(prior.basis, optics.cube_shape(views), on=on)
+            return operator, operator.step(prior.covariance, noise_scale)
+
+        self._rank, self._sharp, self._multiple = prior.basis.shape[1], sharp, multiple
+        self._plan = LastPlan(make_plan)
+
+    def _solve(self, views: Array, valid: Array | None) -> tuple[Operator, Array]:
+        operator, step = self._plan(tuple(views.shape[-2:]), views)
+        return operator, step(operator.grey_scene(views, self._rank), operator.fit(views, valid))[0]
+
+    def __call__(self, views: Array) -> list[Array]:
+        """As `WienerFilter` gives it, padded to sides in multiples."""
+        operator, scene = self._solve(views, None)
+        height, width = (round_up(side, self._multiple) for side in operator.frame)
+        scene = pad_to(operator.crop(scene), (height, width))
+        if self._sharp is None:
+            return [scene]
+        return [scene[: self._sharp, ...], kernels(scene).shrink(scene[self._sharp :, ...], 2)]
+
+    def filled(self, measurement: Measurement) -> Array:
+        """The views, with the most likely value in each gap."""
+        views, valid = measurement.views, measurement.valid
+        if valid is None:
+            return views
+        operator, scene = self._solve(views, valid)
+        return namespace(views).where(valid, views, operator.forward(scene))
