@@ -9,10 +9,12 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from snapcube.calibration import Calibration
+from snapcube.optics import CodedOptics, Optics
 from snapcube_calib.findings import Comparison, Findings
 
 _WIDTH = 9.6  # inches
 _PSF_COLUMNS = 11
+_MASK_DETAIL = 48  # pixels
 ARROW_GAIN = 100
 
 
@@ -31,7 +33,30 @@ def _ink(view: int) -> tuple[float, ...]:
 
 
 def psfs(calibration: Calibration, findings: Findings) -> Figure:
+    """A coded aperture's PSF is one pixel, so its mask is shown instead."""
     optics = calibration.optics
+    return _mask(optics) if isinstance(optics, CodedOptics) else psf_grid(optics)
+
+
+def _mask(optics: CodedOptics) -> Figure:
+    figure = _figure(4.4)
+    whole, middle = figure.subplots(1, 2)
+    scale = {"cmap": "gray", "vmin": 0, "vmax": optics.mask.max()}
+    height, width = optics.mask.shape
+    top, left = (max(0, (side - _MASK_DETAIL) // 2) for side in (height, width))
+    detail = optics.mask[top : top + _MASK_DETAIL, left : left + _MASK_DETAIL]
+    whole.imshow(optics.mask, **scale)
+    whole.add_patch(
+        Rectangle((left - 0.5, top - 0.5), *detail.shape[::-1], fill=False, color="crimson")
+    )
+    whole.set_title(f"Mask, {width}×{height}; {optics.step} px of shear per band")
+    figure.colorbar(middle.imshow(detail, **scale), label="Transmission", shrink=0.8)
+    middle.set(title="Its middle", xticks=[], yticks=[])
+    return figure
+
+
+def psf_grid(optics: Optics) -> Figure:
+    """By view and wavelength, each at its own peak, on a square-root scale."""
     bands = np.unique(np.linspace(0, optics.psf.shape[1] - 1, _PSF_COLUMNS).round().astype(int))
     tiles = optics.psf[:, bands].clip(0)
     tiles = np.sqrt(tiles / tiles.max((2, 3), keepdims=True))

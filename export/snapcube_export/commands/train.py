@@ -1,6 +1,8 @@
 """`snapcube train`"""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,14 +15,23 @@ from snapcube_export.commands.settings import with_settings
 
 if TYPE_CHECKING:
     from snapcube.evaluation import Scenes
+    from snapcube.optics import Optics
     from snapcube.pipeline import Pipeline
+    from snapcube_export.training.loop import Report
 
 _DEFAULT_MINUTES = 10
 
 
 def train(
-    camera: options.Camera,
     output: Annotated[Path, Option("--output", "-o", help="The model folder to write.")],
+    camera: Annotated[
+        str | None,
+        Option("--camera", "-c", help="A calibration file, an optics file or a bundled camera."),
+    ] = None,
+    design: Annotated[
+        str | None,
+        Option(help="In place of a camera: array, or a YAML design, to learn with the network."),
+    ] = None,
     scenes: Annotated[
         Path | None, Option(help="A folder of cubes. Default: generated scenes alone.")
     ] = None,
@@ -37,7 +48,14 @@ def train(
     architecture: Annotated[str | None, Option(help="Default: ours for this camera.")] = None,
     settings: Annotated[
         list[str] | None,
-        Option("--set", help="An option of the architecture, such as 'widths=[48,64,96]'."),
+        Option(
+            "--set",
+            help="An option of the architecture, such as 'widths=[48,64,96]', or of joint design, "
+            "such as design.smoothness=2.",
+        ),
+    ] = None,
+    vgg: Annotated[
+        Path | None, Option(help="For --design: VGG-19's weights, which add the perceptual loss.")
     ] = None,
     rate: Annotated[float | None, Option(min=0, help="The peak learning rate.")] = None,
     keep: Annotated[
@@ -45,7 +63,8 @@ def train(
         Option(
             min=0,
             max=1,
-            help="The share of the starting weights to keep. Default: 0.7, or 0 with --scenes.",
+            help="The share of the starting weights to keep. Default: 0.7, or 0 with --scenes "
+            "or --design.",
         ),
     ] = None,
     validation: Annotated[
@@ -56,37 +75,71 @@ def train(
     seed: options.Seed = 0,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Train or fine-tune a model for a camera. Run it again to resume."""
+    """Train or fine-tune a model for a camera, or design one with it. Run it again to resume."""
     with needs_training_extra():
         from snapcube_export.training import run
         from snapcube_export.training.loop import Budget
     from snapcube.cameras import open_camera
-    from snapcube.commands.progress import progress_bar
-    from snapcube.evaluation import generated_scenes
-    from snapcube.formats.cubes import read_cube_folder
     from snapcube.pipeline import Pipeline
 
     if start and from_scratch:
         raise SnapcubeError("--start and --from-scratch contradict each other; leave one out")
-    opened, chosen = open_camera(camera), with_settings({}, settings or [])
-    optics = opened.optics
+    chosen = with_settings({}, settings or [])
+    if camera is not None and design is None:
+        if vgg or "design" in chosen:
+            raise SnapcubeError("--vgg and --set design.* are for joint design; give --design")
+        opened, usual = open_camera(camera), architecture
+    elif design is not None and camera is None:
+        from snapcube_export.joint import run as joint
+
+        extras = joint.extras(design, chosen.pop("design", {}), vgg)
+        opened, usual = open_camera(extras["design"].simulate().optics), architecture or "refiner"
+    else:
+        raise SnapcubeError("give either --camera, or --design to learn the optics too")
     if not (start or from_scratch):
-        start = run.bundled_start(optics, architecture, chosen)
+        start = run.bundled_start(opened.optics, usual, chosen)
     budget = Budget(minutes or (math.inf if steps else _DEFAULT_MINUTES), steps or math.inf)
     plan = run.Plan(
         opened, output, budget, scenes, architecture, chosen, start, rate, credit, device, seed,
         overwrite, keep,
     )  # fmt: skip
     run.check_target(output, overwrite)
-    nm = optics.wavelengths_nm
-    held_out = read_cube_folder(validation, nm) if validation else generated_scenes(optics, 4)
+    held_out = _held_out(opened.optics, validation)
     _print_score("before", Pipeline(opened, model=start), held_out)
-    if plan.checkpoint.exists():
-        print(f"resuming from {plan.checkpoint}")
-    with progress_bar() as show:
-        run.train(plan, lambda done, step, loss: show(done, f"step {step}, loss {loss:.4f}"))
+    if design is None:
+        with _progress(plan.checkpoint) as report:
+            run.train(plan, report)
+        ending = f"wrote {output}; use it with --model {output}"
+    else:
+        plan = joint.JointPlan(**vars(plan), **extras)
+        with _progress(plan.checkpoint) as report:
+            simulation = joint.train(plan, report)
+        opened = open_camera(plan.optics_file)
+        wrote = (
+            f"wrote {output} and {plan.folder}; use --camera {plan.optics_file} --model {output}"
+        )
+        ending = "\n".join([wrote, simulation.light_budget(), *plan.design.cautions()])
     _print_score("after", Pipeline(opened, model=output), held_out)
-    print(f"wrote {output}; use it with --model {output}")
+    print(ending)
+
+
+def _held_out(optics: "Optics", folder: Path | None) -> "Scenes":
+    from snapcube.evaluation import generated_scenes
+    from snapcube.formats.cubes import read_cube_folder
+
+    return (
+        read_cube_folder(folder, optics.wavelengths_nm) if folder else generated_scenes(optics, 4)
+    )
+
+
+@contextmanager
+def _progress(checkpoint: Path) -> Iterator["Report"]:
+    from snapcube.commands.progress import progress_bar
+
+    if checkpoint.exists():
+        print(f"resuming from {checkpoint}")
+    with progress_bar() as show:
+        yield lambda done, step, loss: show(done, f"step {step}, loss {loss:.4f}")
 
 
 def _print_score(when: str, pipeline: "Pipeline", scenes: "Scenes") -> None:
