@@ -1,24 +1,23 @@
 """Tables of values against wavelength, as people and instruments save them."""
 
-import csv
 import re
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from snapcube.errors import SnapcubeError
-from snapcube.formats.arrays import reading
-from snapcube.formats.stored import read_header
+from snapcube.formats.tables import WAVELENGTH, Table, not_a_table, read_table
 
 COVERAGE_SLACK_NM = 2.0  # curves traced from a data sheet start at 400.3 nm, say
 
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*(%|[nuµμ]m)?")
-_BLANKS = ("", "nan", "na", "n/a", "-", "#n/a")
-_WAVELENGTH = re.compile(r"wave|lambda|λ|\bwl\b|^\W*[nuµμ]m\W*$", re.IGNORECASE)
+_PERCENT = re.compile(r"%|per ?cent|\bpct\b", re.IGNORECASE)
+_DENSITY = re.compile(r"\W*(OD\W*|(optical density|absorbance)[^%]*)", re.IGNORECASE)
+_ANGSTROM = re.compile(r"\bå\b|[aå]ngstr|[(\[]A[)\]]", re.IGNORECASE)
+_NO_LENGTH = re.compile(r"wave ?number|cm\^?-1|1/cm|\beV\b|\b[GT]Hz\b", re.IGNORECASE)
 _NM_RANGE = 100, 3000
-
-_Row = tuple[int, list[str]]  # a line's number and its cells
+_SHORTEST_RUN = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,127 +78,83 @@ class Curves:
 
 
 def read_curves(path: str | Path) -> Curves:
-    """Read wavelengths in nm, µm or m, and one or more columns of fractions or percentages."""
+    """Read wavelengths in nm, µm, m or Å, and one or more columns of fractions or percentages."""
     path = Path(path)
-    with reading(path):
-        text = read_header(path)
-    if "\0" in text:
-        raise SnapcubeError(f"{path} is not a text file; save the table as CSV")
-    header, rows = _split(path, text.splitlines())
-    if _runs_across(header, rows):
-        columns = [cells for _, cells in rows]
-        header = [cells[0] for cells in columns] if not _is_number(columns[0][0]) else []
-        start = 1 if header else 0
-        width = max(map(len, columns))
-        rows = [(n, [c[n] if n < len(c) else "" for c in columns]) for n in range(start, width)]
-    table = _numbers(path, rows)
-    names = [*header, *[""] * table.shape[1]][: table.shape[1]]
-    first = next((n for n, name in enumerate(names) if _WAVELENGTH.search(name)), 0)
-    kept = [n for n in range(first + 1, table.shape[1]) if not np.isnan(table[:, n]).all()]
-    table = table[~np.isnan(table[:, first])]
-    if not kept or len(table) < 2:
-        raise _not_a_table(path)
-    if any(_WAVELENGTH.search(names[n]) for n in kept):
+    table = _upright(read_table(path))
+    first = _wavelength_column(table)
+    rows = table.values[~np.isnan(table.values[:, first])]
+    filled = [n for n, column in enumerate(rows.T) if n != first and not np.isnan(column).all()]
+    kept = [n for n in filled if n > first] or [n for n in filled if not _counts(rows[:, n])]
+    if not kept or len(rows) < 2:
+        raise not_a_table(path)
+    repeats = [n for n in kept if _holds_wavelengths(table, n, first)]
+    if any(not np.array_equal(rows[:, n], rows[:, first]) for n in repeats) or repeats == kept:
         raise SnapcubeError(f"{path} has several wavelength columns; save each curve on its own")
-    nm, values = _in_order(_in_nanometres(path, table[:, first]), table[:, kept].T)
-    marked = [["%" in names[n] or any("%" in "".join(c[n : n + 1]) for _, c in rows)] for n in kept]
+    kept = [n for n in kept if n not in repeats]
+    nm = _in_nanometres(path, rows[:, first], table.labels[first])
+    values = _as_fractions(rows[:, kept].T, [table.labels[n] for n in kept])
+    _check_one_run(path, nm, values)
+    names = tuple(table.names[n] or str(at + 1) for at, n in enumerate(kept))
+    return Curves(path, *_in_order(nm, values), names)
+
+
+def _upright(table: Table) -> Table:
+    """Turn a table whose wavelengths run along the top, over numbered or nameless curves."""
+    values, top = table.values, [name for name in table.names[1:] if name]
+    if _counts(values[:, 0]) and top and all(re.fullmatch(r"\d+(\.\d+)?", name) for name in top):
+        values = np.vstack([np.array(top, float), values[:, 1 : 1 + len(top)]])
+    elif any(table.names) or np.isfinite(values[0]).sum() <= max(len(values), 3):
+        return table
+    nm = values[0][np.isfinite(values[0])]
+    if len(nm) < 3 or abs(np.sign(np.diff(nm)).mean()) < 1 or nanometres(nm) is None or _counts(nm):
+        return table
+    unit = "%" * any("%" in label for label in table.labels)
+    return Table(values.T, [""] * len(values), [unit] * len(values))
+
+
+def _wavelength_column(table: Table) -> int:
+    named = (n for n, name in enumerate(table.names) if WAVELENGTH.search(name))
+    return next(named, int(table.values.shape[1] > 2 and _counts(table.values[:, 0])))
+
+
+def _counts(column: np.ndarray) -> bool:
+    """Whether it only numbers the rows."""
+    return bool(column[0] in (0, 1) and (np.diff(column) == 1).all())
+
+
+def _holds_wavelengths(table: Table, column: int, first: int) -> bool:
+    """Plot digitisers save a pair of columns for each curve, all named X and Y."""
+    name = table.names[column]
+    return bool(WAVELENGTH.search(name) or (name and name == table.names[first]))
+
+
+def _as_fractions(values: np.ndarray, labels: list[str]) -> np.ndarray:
+    density = np.array([bool(_DENSITY.fullmatch(label.strip())) for label in labels])
+    percent = np.array([bool(_PERCENT.search(label)) for label in labels])
+    unmarked = ~percent & ~density
     # A quantum efficiency may pass 1 a little, but a curve in percent always goes far beyond.
-    values /= np.where(np.array(marked) | (np.nanmax(values) > 1.5), 100, 1)
-    return Curves(path, nm, values, tuple(names[n] or str(at + 1) for at, n in enumerate(kept)))
+    if unmarked.any() and np.nanmax(values[unmarked]) > 1.5:
+        percent |= unmarked
+    values = values / np.where(percent, 100, 1)[:, None]
+    values[density] = 10 ** -values[density].clip(-1)
+    return values
 
 
-def _not_a_table(path: Path) -> SnapcubeError:
-    return SnapcubeError(f"{path} holds no curve; give rows of a wavelength, then its values")
-
-
-def _is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell))
-
-
-def _is_data(cells: list[str]) -> bool:
-    """A label may come first."""
-    rest = [cell for cell in cells[1:] if cell.lower() not in _BLANKS]
-    return all(map(_is_number, rest)) and sum(map(_is_number, cells)) >= 2
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    if separator == " ":
-        return line.split()
-    return [c.strip() for c in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
-
-
-def _split(path: Path, lines: list[str]) -> tuple[list[str], list[_Row]]:
-    """The header, and every row from the first of data to the last."""
-    if max(map(len, lines), default=0) > csv.field_size_limit():
-        raise _not_a_table(path)
-    comment = re.compile(r"\s*(#|%|//)+")
-    body = [(n, line) for n, line in enumerate(lines, start=1) if line.strip(' \t,;"')]
-    data = [(n, line) for n, line in body if not comment.match(line)]
-    sample = [line for _, line in data[:: 1 + len(data) // 200]]
-    # Earlier separators win a tie, since a comma may be a decimal one.
-    separator = max("\t; ,", key=lambda s: sum(_is_plain_data(_cells(x, s), s) for x in sample))
-    rows = [(n, _cells(line, separator)) for n, line in data]
-    found = [at for at, (_, cells) in enumerate(rows) if _is_data(cells)]
-    if not found:
-        raise _not_a_table(path)
-    rows = rows[found[0] : found[-1] + 1]
-    if len(rows) > 1 and _is_label(rows[0][1][0]) and _is_number(rows[1][1][0]):
-        return rows[0][1], rows[1:]  # columns with numbers for names
-    above = [comment.sub("", x, 1) if comment.match(x) else x for n, x in body if n < rows[0][0]]
-    width = max(_width(cells) for _, cells in rows)
-    headings = [cells for line in above[-3:] if _width(cells := _cells(line, separator)) == width]
-    named = [cells for cells in headings if any(map(_WAVELENGTH.search, cells))]
-    plain = [cells for cells in headings[::-1] if not any(map(_is_number, cells))]
-    return [*named, *plain, []][0], rows
-
-
-def _width(cells: list[str]) -> int:
-    """Without the empty cells that spreadsheets add at the end."""
-    return max((at for at, cell in enumerate(cells, start=1) if cell), default=0)
-
-
-def _is_label(cell: str) -> bool:
-    return bool(cell) and not _is_number(cell)
-
-
-def _is_plain_data(cells: list[str], separator: str) -> bool:
-    """A row such as `400, 0.5` splits at its space too, into a number that ends in a comma."""
-    return _is_data(cells) and not (separator == " " and cells[0].endswith(","))
-
-
-def _runs_across(header: list[str], rows: list[_Row]) -> bool:
-    """Whether the wavelengths fill the first row, not the first column."""
-    cells = rows[0][1]
-    if _is_label(cells[0]):
-        return True
-    if header or _width(cells) <= max(len(rows), 3):
-        return False
-    values = np.array([_value(cell) for cell in cells if _is_number(cell)])
-    return abs(np.sign(np.diff(values)).mean()) == 1 and nanometres(values) is not None
-
-
-def _value(cell: str) -> float:
-    return float(cell.rstrip("%nuµμm ").replace(",", "."))
-
-
-def _numbers(path: Path, rows: list[_Row]) -> np.ndarray:
-    table = np.full((len(rows), max(len(cells) for _, cells in rows)), np.nan)
-    for row, (number, cells) in zip(table, rows, strict=True):
-        for column, cell in enumerate(cells):
-            if _is_number(cell) and np.isfinite(value := _value(cell)):
-                row[column] = value
-            elif cell.lower() not in _BLANKS:
+def _check_one_run(path: Path, nm: np.ndarray, values: np.ndarray) -> None:
+    """Curves that are listed one below the other must not be merged into one."""
+    steps = np.diff(nm) * np.sign(np.median(np.diff(nm)))
+    runs = np.split(np.arange(len(nm)), np.flatnonzero(steps < 0) + 1)
+    long = [run[np.argsort(nm[run])] for run in runs if len(run) >= _SHORTEST_RUN]
+    if len(nm) < _SHORTEST_RUN * len(runs):  # rows in any order
+        return
+    for one, other in pairwise(long):
+        shared = other[(nm[other] >= nm[one[0]]) & (nm[other] <= nm[one[-1]])]
+        for row in np.nan_to_num(values) if len(shared) > 1 else ():
+            if abs(np.interp(nm[shared], nm[one], row[one]) - row[shared]).mean() > 0.1 * row.max():
                 raise SnapcubeError(
-                    f"{path}, line {number}: {cell[:40]!r} is not a number; correct or remove it"
+                    f"{path} starts again at {nm[other.min()]:g} nm with other values; "
+                    "give each curve a column or a file of its own"
                 )
-    width = max(_width(cells) for _, cells in rows)
-    for number, cells in rows:
-        if 1 < len(cells) < width:
-            raise SnapcubeError(
-                f"{path}, line {number}: {len(cells)} values, where another row has {width}; "
-                "give every row the same columns"
-            )
-    return table
 
 
 def nanometres(wavelengths: np.ndarray) -> np.ndarray | None:
@@ -211,8 +166,10 @@ def nanometres(wavelengths: np.ndarray) -> np.ndarray | None:
     return None
 
 
-def _in_nanometres(path: Path, wavelengths: np.ndarray) -> np.ndarray:
-    if (nm := nanometres(wavelengths)) is None:
+def _in_nanometres(path: Path, wavelengths: np.ndarray, label: str) -> np.ndarray:
+    if other := _NO_LENGTH.search(label):
+        raise SnapcubeError(f"{path} is listed by {other[0]}; convert that to wavelengths in nm")
+    if (nm := nanometres(wavelengths / (10 if _ANGSTROM.search(label) else 1))) is None:
         raise SnapcubeError(
             f"{path} has wavelengths from {wavelengths.min():g} to {wavelengths.max():g}; put "
             "them in the first column, in nm or µm"

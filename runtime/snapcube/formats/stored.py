@@ -1,6 +1,5 @@
 """What a cube file holds, whatever its format."""
 
-import codecs
 import json
 import math
 from collections.abc import Sequence
@@ -75,12 +74,18 @@ def uncertainty_path(path: Path) -> Path:
     return path.with_suffix(UNCERTAINTY_TAG + path.suffix)
 
 
-def read_header(path: Path) -> str:
-    if path.stat().st_size > MAX_HEADER_BYTES:
-        raise SnapcubeError(f"{path} is over {MAX_HEADER_BYTES >> 20} MiB; is it really a header?")
-    raw = path.read_bytes()
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return raw.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+def read_header(path: Path, max_bytes: int = MAX_HEADER_BYTES) -> str:
+    """A text file in UTF-8, -16 or -32, with or without a byte-order mark, or in Windows-1252."""
+    with path.open("rb") as file:
+        raw = file.read(max_bytes + 1)
+    if len(raw) > max_bytes:
+        limit = f"{max_bytes >> 20} MiB" if max_bytes >> 20 else f"{max_bytes >> 10} KiB"
+        raise SnapcubeError(f"{path} is over {limit}; is it the right file?")
+    encoding = json.detect_encoding(raw)
+    try:
+        return raw.decode(encoding)
+    except UnicodeDecodeError:
+        return raw.decode("cp1252" if encoding == "utf-8" else encoding, errors="replace")
 
 
 def check_size(shape: Sequence[int], path: Path) -> None:
