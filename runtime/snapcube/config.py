@@ -4,10 +4,10 @@ import ipaddress
 import os
 import re
 from contextvars import ContextVar
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import yaml
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -18,6 +18,7 @@ from pydantic import (
     model_validator,
 )
 
+from snapcube.as_typed import plain_key, tidied
 from snapcube.cameras import bundled_names
 from snapcube.errors import SnapcubeError
 from snapcube.formats.arrays import reading
@@ -26,10 +27,10 @@ from snapcube.formats.yaml_files import read_yaml
 from snapcube.frontend import Region
 from snapcube.sampling import Sampling
 from snapcube.sources.camera_settings import CameraSettings
+from snapcube.sources.camera_settings import Region as SensorRegion
 from snapcube.validation import validated
 
 DEFAULT_PORT = 8642
-_MAX_BYTES = 1 << 16
 _config_folder: ContextVar[Path] = ContextVar("config_folder")
 
 
@@ -47,12 +48,27 @@ def _listed(value: Any) -> Any:
 
 
 def _region(value: Any) -> Region:
-    if isinstance(value, dict) and set(value) == {"x", "y", "width", "height"}:
-        value = [value[key] for key in ("x", "y", "width", "height")]
+    sides = {plain_key(key): side for key, side in value.items()} if isinstance(value, dict) else {}
+    if set(sides) == {"x", "y", "width", "height"}:
+        value = [sides[key] for key in ("x", "y", "width", "height")]
     try:
         return Region.parse(",".join(map(str, value)) if isinstance(value, list | tuple) else value)
     except SnapcubeError as error:
         raise ValueError(error) from error
+
+
+def _sensor_region(value: Any) -> Any:
+    if isinstance(value, str | list):
+        return asdict(_region(value))
+    return tidied(SensorRegion, value) if isinstance(value, dict) else value
+
+
+def _sampling(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {
+            key: _word(v) if key == "guidance" else v for key, v in tidied(Sampling, value).items()
+        }
+    return value
 
 
 def _size(value: Any) -> Any:
@@ -80,13 +96,12 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _empty_means_default(cls, values: Any) -> Any:
-        if not isinstance(values, dict):
-            raise ValueError(f"give keys under it, out of {', '.join(cls.model_fields)}")
-        return {k: v for k, v in values.items() if v is not None or k not in cls.model_fields}
+    def _as_typed(cls, values: Any) -> Any:
+        return tidied(cls, values)
 
 
 class GenICam(Section, CameraSettings):
+    region: Annotated[SensorRegion | None, BeforeValidator(_sensor_region)] = None
     producer: Location | None = None
     serial: str | None = None
     timeout_s: float = Field(default=2.0, gt=0, le=30)
@@ -120,7 +135,7 @@ class SourceConfig(Section):
         if not isinstance(values, dict) or len(values) != 1:
             raise ValueError(f"give exactly one of {', '.join(cls.model_fields)}")
         ((kind, options),) = values.items()
-        if kind == "recording" and isinstance(options, str | Path):
+        if plain_key(kind) == "recording" and isinstance(options, str | Path):
             options = {"path": options}
         return {kind: {} if options is None else options}
 
@@ -174,7 +189,7 @@ class Config(Section):
     device: Annotated[Literal["auto", "cpu", "cuda"], Word] = "auto"
     seed: int = Field(default=0, ge=0)
     refine_model: Location | None = None
-    sampling: Sampling = Sampling()
+    sampling: Annotated[Sampling, BeforeValidator(_sampling)] = Sampling()
     reflectance: bool = False
     white_patch: Rectangle | None = None
     white_level: float = Field(default=1.0, gt=0, le=1)
@@ -199,10 +214,7 @@ class Config(Section):
 def load_config(path: str | Path) -> Config:
     """Relative paths in the file start from its folder."""
     path = Path(path)
-    with reading(path):
-        if path.stat().st_size > _MAX_BYTES:
-            raise SnapcubeError(f"{path} is over {_MAX_BYTES >> 10} KiB; is it a config?")
-    values = read_yaml(path, _TextLoader)
+    values = read_yaml(path)
     if not isinstance(values, dict):
         raise SnapcubeError(f"{path} holds no keys; start it with a line such as source: genicam")
     previous = _config_folder.set(path.absolute().parent)
@@ -210,22 +222,3 @@ def load_config(path: str | Path) -> Config:
         return validated(Config, values, path)
     finally:
         _config_folder.reset(previous)
-
-
-class _TextLoader(yaml.SafeLoader):
-    """Leaves types to the schema, since YAML would read the serial number 0123 as 83."""
-
-    yaml_implicit_resolvers = {  # noqa: RUF012 (PyYAML's own attribute)
-        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(":null")]
-        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    problem = f"the key {key.value} appears twice"
-                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
