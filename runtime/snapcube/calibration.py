@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,12 @@ from snapcube.calibration_fields import Layout, NoiseModel, Shape, checked, chec
 from snapcube.calibration_file import check_version, write_entries
 from snapcube.errors import SnapcubeError
 from snapcube.formats.arrays import read_npz
-from snapcube.optics import Optics
+from snapcube.optics import CodedOptics, Optics, optics_from_arrays
 
 __all__ = ["Calibration", "Layout", "NoiseModel"]
 
-_PARTS = {"optics": Optics, "layout": Layout, "noise": NoiseModel}
-_OPTIONAL = ("exposure_us", "white_reference")
+_PARTS = ("optics", "layout", "noise")
+_OPTIONAL = ("exposure_us", "white_reference", "layout.mosaic")
 _UNLIT = 0.01  # dividing by a flat below this would only amplify noise
 
 
@@ -39,7 +39,7 @@ class Calibration:
     dark: np.ndarray = field(default=0.0, repr=False)  # type: ignore[arg-type]  # (H, W) counts
     flat: np.ndarray = field(default=1.0, repr=False)  # type: ignore[arg-type]  # 0 where unlit
     bad_pixels: np.ndarray = field(default=False, repr=False)  # type: ignore[arg-type]  # (H, W)
-    # (C, 3, 3), from (x, y, 1) in each sub-image's box to the same point in the first one's.
+    # (boxes, 3, 3), from (x, y, 1) in each sub-image's box to the same point in the first one's.
     homographies: np.ndarray = None  # type: ignore[assignment]
     white_balance: np.ndarray = None  # type: ignore[assignment]  # (C,) gains
     noise: NoiseModel = None  # type: ignore[assignment]
@@ -75,20 +75,26 @@ class Calibration:
             raise SnapcubeError(f"dark exceeds {self.full_scale} counts; check bit_depth")
 
     def _settle_geometry(self) -> None:
-        channels, boxes = self.optics.channels, self.layout.boxes.astype(np.int64)
-        if len(boxes) != channels:
+        layout, boxes = self.layout, self.layout.boxes.astype(np.int64)
+        part = "colour" if layout.mosaic else "sub-image"
+        if layout.views != self.optics.channels:
             raise SnapcubeError(
-                f"the layout has {len(boxes)} sub-images, but the optics have {channels} views"
+                f"the layout has {layout.views} {part}s, but the optics have "
+                f"{self.optics.channels} views"
             )
         if (boxes[:, :2] + boxes[:, 2:] > self.sensor_shape[::-1]).any():
             raise SnapcubeError("a sub-image runs off the sensor; check layout and sensor_shape")
-        for view, window in enumerate(self.layout.windows):
-            if not self.usable[window].any():
+        cube_shape = self.cube_shape  # refuses a mask that does not fit
+        if isinstance(self.optics, CodedOptics) and self.optics.any_size:
+            fitted = replace(self.optics.sized(cube_shape), any_size=False)
+            object.__setattr__(self, "optics", fitted)
+        for view in range(layout.views):
+            if not layout.of_view(view, self.usable).any():
                 raise SnapcubeError(
-                    f"sub-image {view} has no usable pixel; check flat, dark and bad_pixels"
+                    f"{part} {view} has no usable pixel; check flat, dark and bad_pixels"
                 )
-        given = [np.eye(3)] * channels if self.homographies is None else self.homographies
-        matrices = checked("homographies", given, (channels, 3, 3), dtype=float)
+        given = [np.eye(3)] * len(boxes) if self.homographies is None else self.homographies
+        matrices = checked("homographies", given, (len(boxes), 3, 3), dtype=float)
         if not matrices[0, 2, 2] or not np.allclose(
             matrices[0] / matrices[0, 2, 2], np.eye(3), atol=1e-6
         ):
@@ -122,9 +128,14 @@ class Calibration:
 
     @property
     def view_shape(self) -> Shape:
-        """The output's grid, which is the first sub-image's."""
+        """The views' grid, which is the first sub-image's."""
         width, height = self.layout.boxes[0, 2:].tolist()
         return height, width
+
+    @property
+    def cube_shape(self) -> Shape:
+        """The cube's rows and columns: the views', less a coded aperture's shear."""
+        return self.optics.cube_shape(self.view_shape)
 
     @cached_property
     def usable(self) -> np.ndarray:
@@ -154,28 +165,34 @@ class Calibration:
     def from_entries(cls, entries: Mapping[str, np.ndarray], path: Path) -> "Calibration":
         """Build one from the arrays of the file at `path`."""
         check_version(entries, path)
-        values: dict[str, Any] = {}
+
+        def values(kind: type, prefix: str = "") -> dict[str, Any]:
+            names = {f.name: prefix + f.name for f in fields(kind) if f.name not in _PARTS}
+            return {
+                name: entries[entry]
+                for name, entry in names.items()
+                if entry in entries or entry not in _OPTIONAL
+            }
+
+        optics = {n.removeprefix("optics."): entries[n] for n in entries if n.startswith("optics.")}
         try:
-            for name in (each.name for each in fields(cls)):
-                if part := _PARTS.get(name):
-                    values[name] = part(*(entries[f"{name}.{f.name}"] for f in fields(part)))
-                elif name in entries or name not in _OPTIONAL:
-                    values[name] = entries[name]
-            return cls(**{**values, "notes": str(values["notes"])})
+            return cls(
+                optics=optics_from_arrays(optics),
+                layout=Layout(**values(Layout, "layout.")),
+                noise=NoiseModel(**values(NoiseModel, "noise.")),
+                **values(cls) | {"notes": str(entries["notes"])},
+            )
         except KeyError as error:
             raise SnapcubeError(f"{path} lacks {error}; restore it, or calibrate again") from error
         except SnapcubeError as error:
             raise SnapcubeError(f"{path}: {error}") from error
 
     def _entries(self) -> dict[str, np.ndarray]:
-        entries: dict[str, Any] = {}
-        for name in (each.name for each in fields(self)):
-            value = getattr(self, name)
-            if name in _PARTS:
-                entries |= {f"{name}.{f.name}": getattr(value, f.name) for f in fields(value)}
-            elif value is not None:
-                entries[name] = value
-        return {name: np.asarray(value) for name, value in entries.items()}
+        entries = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in _PARTS}
+        parts = self.optics.to_arrays(), vars(self.layout), vars(self.noise)
+        for part, values in zip(_PARTS, parts, strict=True):
+            entries |= {f"{part}.{name}": value for name, value in values.items()}
+        return {name: np.asarray(value) for name, value in entries.items() if value is not None}
 
 
 def _overlaps(homography: np.ndarray, size: np.ndarray, output_size: np.ndarray) -> bool:

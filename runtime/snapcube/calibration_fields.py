@@ -1,12 +1,14 @@
 """The parts of a calibration, and the checks on its values."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from snapcube.errors import SnapcubeError
-from snapcube.optics import Optics
+from snapcube.optics import CodedOptics, Optics
+from snapcube.optics.mosaic import BAYER_CELLS, Cell
 
 Shape = tuple[int, int]
 
@@ -57,15 +59,43 @@ def checked_shape(name: str, value: Any) -> Shape:
     return rows, columns
 
 
+def bayer_order(name: Any) -> str:
+    """A key of `BAYER_CELLS`, from "rggb", "RG" or a pixel format such as "BayerRG12p"."""
+    found = re.fullmatch(
+        r"(?:BAYER)?([RGB]{2}|[RGB]{4})(?:\d+\w*)?", re.sub(r"[\s_/-]", "", str(name).upper())
+    )
+    for order in BAYER_CELLS:
+        if found and order.startswith(found[1]):
+            return order
+    raise SnapcubeError(
+        f"{str(name)!r} is no Bayer order; give the colours of the frame's first two pixels in its "
+        f"first two rows: {', '.join(BAYER_CELLS)}"
+    )
+
+
+def moved_order(order: str, rows: int, columns: int) -> str:
+    """The Bayer order of a picture that starts so many pixels further in."""
+    return "".join(np.roll(np.reshape(list(order), (2, 2)), (rows, columns), (0, 1)).flat)
+
+
+def peak_white(optics: Optics) -> float:
+    """The most that a pixel can read from a scene that is 1 in every band."""
+    if isinstance(optics, CodedOptics):
+        return float(optics.response.sum() * optics.mask.max())
+    return float(optics.white_levels.max())
+
+
 @dataclass(frozen=True, eq=False)
 class Layout:
     """Where the sub-images lie on the sensor, row by row. There may be gaps between the boxes.
 
     A rotated sub-image gets the box around it, and its homography turns it upright.
+    Behind a `mosaic` there is one sub-image, which holds three views: red, green and blue.
     """
 
     grid: Shape  # rows and columns of sub-images
     boxes: np.ndarray  # (C, 4): x, y, width, height in sensor pixels
+    mosaic: str | None = None  # the Bayer order, such as "RGGB", from the sensor's first pixel
 
     def __post_init__(self) -> None:
         rows, columns = checked_shape("the layout's grid", self.grid)
@@ -75,16 +105,38 @@ class Layout:
                 "every sub-image must start on the sensor and be at least "
                 f"{MIN_VIEW_SIDE}×{MIN_VIEW_SIDE} pixels; check the frame's size and the layout"
             )
+        if self.mosaic is not None:
+            object.__setattr__(self, "mosaic", bayer_order(self.mosaic))
+            if len(boxes) > 1:
+                raise SnapcubeError("a Bayer sensor takes one sub-image; make the layout 1×1")
         object.__setattr__(self, "grid", (rows, columns))
         object.__setattr__(self, "boxes", boxes)
 
     @classmethod
-    def even(cls, grid: Shape, sensor_shape: Shape) -> "Layout":
+    def even(cls, grid: Shape, sensor_shape: Shape, mosaic: str | None = None) -> "Layout":
         """Equal sub-images with no gaps. Left-over rows and columns go unused."""
         grid = checked_shape("the layout's grid", grid)
         height, width = sensor_shape[0] // grid[0], sensor_shape[1] // grid[1]
         boxes = [(j * width, i * height, width, height) for i, j in np.ndindex(grid)]
-        return cls(grid, np.array(boxes))
+        return cls(grid, np.array(boxes), mosaic)
+
+    @property
+    def cell(self) -> Cell | None:
+        """The view at each of a mosaic's 2×2 places, from the corner of its box."""
+        if self.mosaic is None:
+            return None
+        return BAYER_CELLS[moved_order(self.mosaic, *self.boxes[0, 1::-1].tolist())]
+
+    @property
+    def views(self) -> int:
+        return 3 if self.mosaic else len(self.boxes)
+
+    def of_view(self, view: int, image: np.ndarray) -> np.ndarray:
+        """Those pixels of a sensor-sized image that measure a view, in one row."""
+        if (cell := self.cell) is None:
+            return image[self.windows[view]].ravel()
+        inside, places = image[self.windows[0]], np.argwhere(np.array(cell) == view)
+        return np.concatenate([inside[row::2, column::2].ravel() for row, column in places])
 
     @property
     def windows(self) -> list[tuple[slice, slice]]:

@@ -9,12 +9,15 @@ import numpy as np
 from snapcube.errors import SnapcubeError
 from snapcube.formats.atomic import atomic_path
 
-VERSION = 1
+VERSION = 2
 VERSION_ENTRY = "snapcube_calibration"
+_SINCE = {"layout.mosaic": 2, "optics.mask": 2}
 
 
 def write_entries(path: Path, entries: Mapping[str, np.ndarray], overwrite: bool) -> None:
-    arrays: dict[str, Any] = {VERSION_ENTRY: VERSION, **entries}
+    """In the oldest format that holds them, so that an older snapcube opens all that it can use."""
+    version = max(_SINCE.get(name, 1) for name in entries)
+    arrays: dict[str, Any] = {VERSION_ENTRY: version, **entries}
     # Given a name rather than a file, NumPy would add its own suffix.
     with atomic_path(path, overwrite) as temporary, temporary.open("wb") as file:
         np.savez(file, **arrays)

@@ -81,7 +81,8 @@ def _no_gains(optics: Optics) -> np.ndarray:
 
 def _bundled(name: str) -> Camera:
     optics = optics_from_arrays(read_npz(BUNDLED_FOLDER / f"{name}.npz")).for_any_size()
-    return Camera(name, optics, _no_gains(optics), partial(simulated_calibration, optics))
+    sensor = partial(simulated_calibration, optics, mosaic="RGGB" if optics.channels == 3 else None)
+    return Camera(name, optics, _no_gains(optics), sensor)
 
 
 def _from_file(path: Path) -> Camera:

@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 
 from snapcube.calibration import Calibration, Layout
-from snapcube.calibration_fields import Shape, checked_shape
+from snapcube.calibration_fields import Shape, checked_shape, peak_white
 from snapcube.optics import Optics
 
 BIT_DEPTH = 12
 BLACK_COUNTS = 128  # high enough that read noise is never clipped at zero
-WHITE_COUNTS = 3400  # above dark, for a scene of 1 in the brightest view
+WHITE_COUNTS = 3400  # above dark, for a scene of 1 at the brightest pixel
 EXPOSURE_US = 10_000.0
 DEFAULT_VIEW_SIDE = 256
 
@@ -21,14 +21,18 @@ _MISALIGNMENT = 4.0  # pixels that a sub-image may shift; its corners move up to
 _PATTERN_SIDE = 251
 
 
-def simulated_calibration(optics: Optics, frame_shape: Shape | None = None) -> Calibration:
+def simulated_calibration(
+    optics: Optics, frame_shape: Shape | None = None, mosaic: str | None = None
+) -> Calibration:
     """The same optics and shape always give the same sensor."""
-    rows = max(n for n in range(1, math.isqrt(optics.channels) + 1) if optics.channels % n == 0)
-    grid = rows, optics.channels // rows
+    count = 1 if mosaic else optics.channels
+    rows = max(n for n in range(1, math.isqrt(count) + 1) if count % n == 0)
+    grid = rows, count // rows
     if frame_shape is None:
-        frame_shape = grid[0] * DEFAULT_VIEW_SIDE, grid[1] * DEFAULT_VIEW_SIDE
+        height, width = optics.view_shape((DEFAULT_VIEW_SIDE, DEFAULT_VIEW_SIDE))
+        frame_shape = grid[0] * height, grid[1] * width
     shape = checked_shape("the frame's shape", frame_shape)
-    layout = Layout.even(grid, shape)
+    layout = Layout.even(grid, shape, mosaic)
     width, height = layout.boxes[0, 2:].tolist()
     # Recordings outlive NumPy releases, and only the legacy generator promises the same stream.
     rng = np.random.RandomState(0)
@@ -48,7 +52,7 @@ def simulated_calibration(optics: Optics, frame_shape: Shape | None = None) -> C
         sensor_shape=shape,
         bit_depth=BIT_DEPTH,
         layout=layout,
-        scale=float(optics.white_levels.max()) / WHITE_COUNTS,
+        scale=peak_white(optics) / WHITE_COUNTS,
         dark=dark,
         flat=flat,
         bad_pixels=bad,

@@ -1,4 +1,4 @@
-"""Dark, flat, bad pixels, split, registration and white balance."""
+"""Dark, flat, bad pixels, split, registration, demosaicking and white balance."""
 
 from functools import cached_property
 from importlib import import_module
@@ -11,9 +11,11 @@ from snapcube.backends import Array, library, like, namespace
 from snapcube.calibration import Calibration
 from snapcube.calibration_fields import positive
 from snapcube.frontend import kernels_host
+from snapcube.frontend.colours import Colours
 from snapcube.frontend.counts import to_counts
 from snapcube.frontend.repair import plan_repairs
 from snapcube.measurement import Measurement
+from snapcube.optics import CodedOptics
 
 _HOST = np.empty(0)
 _NOISE_SIGMAS = 6  # read noise goes further below dark once in 10⁹ pixels
@@ -41,11 +43,14 @@ class Frontend:
         dark = float(np.median(calibration.dark[::7, ::7]))
         self._floor = -max(_NOISE_SIGMAS * calibration.noise.read, dark / 2, 1)
         self._black = dark + self._floor
+        self._colours = Colours(calibration, self.gains, on) if calibration.layout.mosaic else None
+        scales = (calibration.scale * self.gains.astype(float)).astype(np.float32)
         self._apertures = [
-            _Aperture(calibration, view, float(gain), self._kernels, on)
-            for view, gain in enumerate(self.gains)
+            _Aperture(calibration, box, scale, self._kernels, on)
+            for box, scale in enumerate([scales[self._colours.map]] if self._colours else scales)
         ]
         seen = np.stack([aperture.seen for aperture in self._apertures])
+        seen = self._colours.seen(seen[0]) if self._colours else seen
         seen.flags.writeable = not is_numpy_array(on)  # every measurement shares it
         self._seen = None if seen.all() else like(seen, on)
 
@@ -85,17 +90,20 @@ class Frontend:
                 if saturated is None:
                     saturated = xp.zeros(shape, dtype=xp.bool, device=device(counts))
                 saturated[view, ...] = clipped
-        valid = self._seen
+        views, valid = kernels.keep_if(lit, views), self._seen
+        if self._colours:
+            views = self._colours.views(views[0, ...])
+            saturated = None if saturated is None else self._colours.spread(saturated[0, ...])
         if saturated is not None:
             valid = ~saturated if valid is None else valid & ~saturated
-        return Measurement(kernels.keep_if(lit, views), valid, saturated, self.gains)
+        return Measurement(views, valid, saturated, self.gains)
 
 
 class _Aperture:
     """One sub-image's maps, and its way onto the output's grid."""
 
     def __init__(
-        self, calibration: Calibration, view: int, gain: float, kernels: Any, on: Array
+        self, calibration: Calibration, view: int, scale: np.ndarray, kernels: Any, on: Array
     ) -> None:
         self._kernels, self._saturation = kernels, calibration.saturation
         self._window = window = calibration.layout.windows[view]
@@ -104,12 +112,10 @@ class _Aperture:
         # With a dark level of full scale, an unusable pixel can never pass for light.
         dark = np.where(usable, calibration.dark[window], np.float32(calibration.full_scale))
         flat = np.where(usable, calibration.flat[window], np.float32(1))
-        self._dark, self._gain = (
-            like(dark, on),
-            like(np.float32(calibration.scale * gain) / flat, on),
-        )
+        self._dark, self._gain = like(dark, on), like(scale / flat, on)
 
-        repairs = plan_repairs(usable)
+        step = calibration.optics.step if isinstance(calibration.optics, CodedOptics) else 0
+        repairs = plan_repairs(usable, calibration.layout.cell, step)
         self._sources, self._weights = like(repairs.sources.ravel(), on), like(repairs.weights, on)
         self._scatter = kernels.Scatter(repairs.targets, usable.shape, on)
 

@@ -56,32 +56,42 @@ class Region:
 
     def cut(self, images: Array) -> Array:
         """This part of (..., H, W) images."""
-        height, width = images.shape[-2:]
+        self.check(images.shape[-2:])
+        return images[(..., *self.window)]
+
+    def check(self, shape: tuple[int, ...]) -> None:
+        """Refuse a picture of too few rows or columns."""
+        height, width = shape
         if self.x + self.width > width or self.y + self.height > height:
             raise SnapcubeError(
                 f"the region {self} reaches outside the picture, which is {width} wide and "
                 f"{height} high; give x,y,width,height in the cube's pixels, not the sensor's"
             )
-        return images[(..., *self.window)]
 
 
-def white_balance_from_patch(measurement: Measurement, region: Region) -> np.ndarray:
+def white_balance_from_patch(
+    measurement: Measurement, region: Region, optics: Optics | None = None
+) -> np.ndarray:
     """(C,) gains for a `Frontend`, that make every view read the patch's mean level.
 
-    They replace any gains that the measurement already holds.
+    They replace any gains that the measurement already holds. With `optics`, the region is in the
+    cube's pixels, which a coded aperture spreads over more of its view.
     """
-    patch = to_host(region.cut(measurement.views)).astype(float)
+    shape = measurement.views.shape[-2:]
+    region.check(optics.cube_shape(shape) if optics else shape)
+    window = (..., *(optics.lit_by(region.window) if optics else region.window))
+    patch = to_host(measurement.views[window]).astype(float)
     if measurement.gains is not None:
         patch /= measurement.gains[:, None, None]
     if measurement.saturated is not None:
-        clipped = to_host(region.cut(measurement.saturated)).any(0).mean()
+        clipped = to_host(measurement.saturated[window]).any(0).mean()
         if clipped > _MOST_SATURATED:
             raise SnapcubeError(
                 f"{clipped:.1%} of the white patch at {region} is saturated; shorten the exposure"
             )
     shared: Array = np.ones(patch.shape[1:], bool)
     if measurement.valid is not None:
-        shared = to_host(region.cut(measurement.valid)).all(0)
+        shared = to_host(measurement.valid[window]).all(0)
     if shared.mean() < 0.5:
         raise SnapcubeError(
             f"not every aperture sees the white patch at {region}; move it away from the edge"
@@ -110,7 +120,7 @@ def exposure_ratio(frame: Any, reference: Any) -> float:
 
 def light_behind(optics: Optics, white: np.ndarray) -> np.ndarray | None:
     """The smoothest light that the views cannot tell from `white`; None if they see no colour."""
-    strengths = np.linalg.svd(optics.response / optics.white_levels[:, None], compute_uv=False)
+    strengths = np.linalg.svd(optics.throughput / optics.white_levels[:, None], compute_uv=False)
     if (strengths > _DISTINCT * strengths[0]).sum() < 3:
         return None
     return fit_light(optics, optics.levels(white))
@@ -118,7 +128,7 @@ def light_behind(optics: Optics, white: np.ndarray) -> np.ndarray | None:
 
 def fit_light(optics: Optics, levels: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
     """The (B,) spectrum at which the views read `levels`: `start` times the smoothest factor."""
-    response = (optics.response * optics.psf.sum((2, 3))).clip(0).astype(float)
+    response = optics.throughput.clip(0).astype(float)
     start = np.ones(response.shape[1]) if start is None else start
     bends = np.diff(np.eye(len(start)), 2, axis=0)
     slopes = np.diff(np.eye(len(start)), axis=0)  # these settle what one view cannot tell

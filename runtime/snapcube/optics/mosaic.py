@@ -9,7 +9,7 @@ from snapcube.backends import Array, LastPlan, kernels, like, namespace
 from snapcube.optics.description import Optics
 from snapcube.optics.fourier import convolve, fast_shape, frequencies, transfer
 from snapcube.optics.operator import Statistics
-from snapcube.tiling import in_tiles
+from snapcube.tiling import Shape, in_tiles
 
 Cell = tuple[tuple[int, int], tuple[int, int]]  # the view at each place
 BAYER_CELLS: dict[str, Cell] = {
@@ -23,6 +23,12 @@ _PLACES = list(product(range(2), range(2)))
 _REACH = 3  # cells
 _CANVAS = 256, 256
 _LONGEST_TILE = 384  # cells
+
+
+def colour_map(cell: Cell, shape: Shape) -> np.ndarray:
+    """(H, W): the view that each pixel sees."""
+    repeats = [-(-side // 2) for side in shape]
+    return np.tile(np.array(cell, np.uint8), repeats)[: shape[0], : shape[1]]
 
 
 def mosaicked(cell: Cell, views: np.ndarray) -> np.ndarray:

@@ -1,0 +1,39 @@
+"""From a Bayer sensor's one corrected image to its three views."""
+
+import numpy as np
+
+from snapcube.backends import Array, like, namespace
+from snapcube.calibration import Calibration
+from snapcube.optics.mosaic import Demosaic, colour_map
+from snapcube.prior import Prior
+
+_NEAR = 3  # pixels; further off, one has under a twentieth of the weight in an interpolation
+
+
+class Colours:
+    def __init__(self, calibration: Calibration, gains: np.ndarray, on: Array) -> None:
+        optics, cell = calibration.optics.with_gains(gains), calibration.layout.cell
+        assert cell is not None
+        self.views = Demosaic(optics, Prior.load().on_grid(optics.wavelengths_nm), cell)
+        self.map = colour_map(cell, calibration.view_shape)
+        self._on_host = self.map != np.arange(optics.channels, dtype=np.uint8)[:, None, None]
+        self._interpolated = like(self._on_host, on)
+
+    def spread(self, mask: Array) -> Array:
+        """(C, H, W): the values that are a masked pixel's, or are interpolated from one."""
+        return _spread(mask, self._interpolated)
+
+    def seen(self, pixels: np.ndarray) -> np.ndarray:
+        """(C, H, W), on the host: the values that rest on these pixels alone."""
+        return ~_spread(~pixels, self._on_host)
+
+
+def _spread(mask: Array, interpolated: Array) -> Array:
+    xp, near = namespace(mask), mask
+    for axis in ((), (slice(None),)):
+        source, near = near, xp.asarray(near, copy=True)
+        for step in range(1, _NEAR + 1):
+            early, late = (*axis, slice(None, -step), ...), (*axis, slice(step, None), ...)
+            near[early] |= source[late]
+            near[late] |= source[early]
+    return (interpolated & near) | mask
