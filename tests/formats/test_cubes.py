@@ -169,3 +169,65 @@ def test_wavelengths_are_never_guessed(tmp_path):
     with pytest.raises(SnapcubeError, match="wavelengths_nm"):
         read_cube(tmp_path / "a.npy")
     assert read_cube(tmp_path / "a.npy", NM).shape == DATA.shape
+
+
+def red_first_hdf5(path, owner):
+    with h5py.File(path / "a.h5", "w") as file:
+        file["cube"] = DATA[::-1]
+        file[owner].attrs.update(wavelengths=NM[::-1], units="nm", empty=h5py.Empty("f"))
+
+
+def red_first_envi(path):
+    names = ", ".join(f"Band {n} ({nm / 1000} Micrometers)" for n, nm in enumerate(NM[::-1]))
+    fields = "samples=7\nlines=5\nbands=13\ndata type=4\ninterleave=bsq\nbyte order=0"
+    (path / "a.hdr").write_text(f"ENVI\n{fields}\nband names = {{{names}}}")
+    DATA[::-1].tofile(path / "a.img")
+
+
+def tiff_bands(name, dtype=np.float32, **options):
+    def write(path):
+        for nm, band in zip(NM, DATA, strict=True):
+            tifffile.imwrite(path / name(nm), band.astype(dtype), **options)
+
+    return write
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda path: red_first_hdf5(path, "/"),
+        lambda path: red_first_hdf5(path, "cube"),
+        red_first_envi,
+        lambda path: np.savez(path / "a.npz", a=DATA[::-1], centre_wavelengths=NM[::-1]),
+        lambda path: np.save(path / "a.npy", DATA[None]),
+        lambda path: tifffile.imwrite(path / "a.tif", DATA[None]),
+        tiff_bands(lambda nm: "a.tif", append=True),
+        tiff_bands("{}.tif".format, np.float64, compression="zstd"),
+        tiff_bands(lambda nm: f"{nm}.{'TIFF' if nm == 550 else 'tif'}"),
+        tiff_bands(lambda nm: f"{nm / 1000}um_{700 - nm}.tif"),
+        lambda path: (np.save(path / "a.npy", DATA), (path / "back").symlink_to(".")),
+    ],
+)
+def test_other_ways_to_keep_a_cube(tmp_path, write):
+    write(tmp_path)
+    np.testing.assert_allclose(only(tmp_path), DATA, atol=1e-5)
+
+
+def test_twelve_bit_pgm_bands_keep_their_counts(tmp_path):
+    for nm, band in zip(NM, COUNTS, strict=True):
+        (tmp_path / f"{nm}.pgm").write_bytes(b"P5 7 5 4095\n" + band.astype(">u2").tobytes())
+    np.testing.assert_array_equal(read_cube(tmp_path).data, COUNTS)
+
+
+def test_a_second_scene_in_a_folder_of_bands_is_not_dropped_in_silence(tmp_path, caplog):
+    for scene in "ab":
+        write_bands(tmp_path, [f"{scene}{nm}.png" for nm in NM])
+    only(tmp_path)
+    assert ["like b400.png are not" in message for message in caplog.messages] == [True]
+
+
+def test_only_the_cube_is_read_from_a_file_that_holds_more(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["cube"] = DATA
+        file.create_dataset("mosaic", (50_000, 50_000), "f8", chunks=True)
+    np.testing.assert_array_equal(only(tmp_path), DATA)

@@ -109,11 +109,21 @@ def test_missing_data_is_named(tmp_path):
         read_cube(written(tmp_path, name="other.img"))
 
 
+def test_a_header_that_describes_half_of_its_data_is_warned_of(tmp_path, caplog):
+    read_cube(written(tmp_path, values=DATA.astype("<f4").tobytes()))
+    assert "only 120 of the 240 bytes" in caplog.text
+
+
 @pytest.mark.skipif(not REAL.exists(), reason="needs the real ENVI files")
-def test_real_files():
-    corn = np.fromfile(REAL / "corn-kernel-hyperspectral.raw", "<u2").reshape(31, 580, 43)
-    cube = read_cube(REAL / "corn-kernel-hyperspectral.hdr")
-    np.testing.assert_array_equal(cube.data, corn.transpose(1, 0, 2))
-    assert cube.wavelengths_nm[0] == np.float32(366.551)
-    assert read_cube(REAL / "Radiometric_8x2_1x1.hdr").shape == (363, 1, 384)
+@pytest.mark.filterwarnings("ignore:Parameters with non-lowercase names")
+@pytest.mark.parametrize("name", ["corn-kernel-hyperspectral.raw", "Radiometric_8x2_1x1.dat"])
+def test_real_files_read_as_in_spectral_python(tmp_path, caplog, name):
+    header = (REAL / name).with_suffix(".hdr")
+    # It needs a byte order. Big-endian would put this 12-bit camera's counts past 4095.
+    (tmp_path / "a.hdr").write_text(header.read_text() + "\nbyte order = 0\n")
+    theirs = spectral.envi.open(tmp_path / "a.hdr", REAL / name)
+    cube = read_cube(header)
+    np.testing.assert_array_equal(cube.data, theirs.asarray().transpose(2, 0, 1).clip(0))
+    np.testing.assert_array_equal(cube.wavelengths_nm, np.float32(theirs.bands.centers))
+    assert cube.data.max() < 4096 and not caplog.records
     assert [c.max() for c in read_cube_folder(REAL, np.arange(400, 701, 10)).values()] == [1, 1]

@@ -84,6 +84,10 @@ def test_thumbnails_are_not_frames(tmp_path):
     np.testing.assert_array_equal(list(read_frames(tmp_path / "a.tif")), [FRAME])
 
 
+def save_animation(path):
+    Image.new("L", (8, 8)).save(path, save_all=True, append_images=[Image.new("L", (8, 8), 9)])
+
+
 def save_huge_png(path):
     data = bytearray(cv2.imencode(".png", FRAME)[1])
     struct.pack_into(">II", data, 16, 30_000, 30_000)
@@ -111,6 +115,8 @@ def save_huge_tiff(path):
         ("a.npz", lambda p: np.savez(p, a=FRAME, b=FRAME), "several images"),
         ("a.png", lambda p: Image.new("1", (8, 8)).save(p), "1 bits"),
         ("a.png", lambda p: Image.new("L", (8, 8)).save(p, "JPEG"), "JPEG"),
+        ("a.tif", lambda p: Image.new("L", (8, 8)).save(p, compression="jpeg"), "JPEG"),
+        ("a.png", save_animation, "animated"),
         ("a.png", save_huge_png, "30000×30000"),
         ("a.tif", save_huge_tiff, "30000×30000"),
         ("a.png", lambda p: None, "No such file"),

@@ -17,7 +17,7 @@ from snapcube.formats.frames import read_views
 
 RGB = np.random.default_rng(0).integers(0, 65535, (18, 26, 3), dtype=np.uint16)
 BYTES = (RGB >> 9).astype(np.uint8)
-REAL_CASSI = Path(__file__).parents[3] / "shared/real/cassi/scene1.mat"
+REAL_CASSI = Path(__file__).parents[3] / "shared/real/cassi"
 
 
 def first(picture):
@@ -174,6 +174,8 @@ def test_what_is_not_the_cameras_views_is_refused(tmp_path, arrays, channels, me
 
 
 @pytest.mark.skipif(not REAL_CASSI.exists(), reason="needs the shared CASSI captures")
-def test_a_real_coded_capture_is_one_view():
-    expected = scipy.io.loadmat(REAL_CASSI)["meas_real"]
-    np.testing.assert_array_equal(read_views(REAL_CASSI, 1), expected[None], strict=True)
+@pytest.mark.parametrize("name", ["scene1", "scene2", "scene3", "mask"])
+def test_a_real_coded_capture_is_one_view(name):
+    path = REAL_CASSI / f"{name}.mat"
+    expected = scipy.io.loadmat(path)["mask" if name == "mask" else "meas_real"]
+    np.testing.assert_array_equal(read_views(path, 1), expected[None], strict=True)

@@ -1,5 +1,6 @@
 """Named arrays in NumPy, MATLAB and HDF5 files. Sizes are checked first; nothing is unpickled."""
 
+import io
 import math
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +16,10 @@ from snapcube.errors import SnapcubeError
 
 MAX_BYTES = 4 << 30
 """The most that is read into memory at once. A 31×2048×2048 float64 cube takes 1 GiB."""
+
+# Past this size, the project's own archives may be no more than so many times their file.
+_ALWAYS_UNPACKED_BYTES, _MOST_EXPANSION = 256 << 20, 100
+_NPY_HEADER_BYTES = 1 << 14
 
 ARRAY_SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5")
 
@@ -46,6 +51,7 @@ def read_arrays(
     """Read every array of an .npz, .npy, MATLAB (v5 or v7.3) or HDF5 file, whatever its suffix.
 
     An .npy file's array is named after the file's stem, and an HDF5 dataset "group/name".
+    A list of numbers that is an attribute of the file or of a dataset counts as an array in it.
     MATLAB arrays have MATLAB's axis order; its text, cells and structs are left out.
     """
     path = Path(path)
@@ -63,6 +69,13 @@ def read_npz(
     with reading(path), path.open("rb") as file:
         if not zipfile.is_zipfile(file):
             raise SnapcubeError(f"cannot read {path}; is it whole, and an .npz?")
+        with zipfile.ZipFile(file) as archive:
+            unpacked = sum(member.file_size for member in archive.infolist())
+        if unpacked > max(_ALWAYS_UNPACKED_BYTES, _MOST_EXPANSION * path.stat().st_size):
+            raise SnapcubeError(
+                f"{path} unpacks to {unpacked >> 20:,} MiB, over {_MOST_EXPANSION} times its size; "
+                "if that is right, save it uncompressed"
+            )
     return read_arrays(path, required, max_bytes)
 
 
@@ -115,7 +128,8 @@ def open_arrays(path: Path) -> Iterator[dict[str, StoredArray]]:
 
 
 def _npy_header(path: Path, file: Any, size: int) -> tuple[tuple[int, ...], np.dtype]:
-    npy = np.lib.format
+    # NumPy would read as long a header as the file claims, before refusing it.
+    npy, file = np.lib.format, io.BytesIO(file.read(_NPY_HEADER_BYTES))
     old = npy.read_magic(file) == (1, 0)
     shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
     if dtype.hasobject:
@@ -183,10 +197,18 @@ def _datasets(file: Any) -> dict[str, Any]:
 
 
 def _list_hdf5(file: Any) -> dict[str, StoredArray]:
-    return {
+    datasets = _datasets(file)
+    arrays = {
         name: StoredArray(item.shape, item.dtype, partial(np.asarray, item), item.__getitem__)
-        for name, item in _datasets(file).items()
+        for name, item in datasets.items()
     }
+    for prefix, item in [("", file), *((f"{name}/", item) for name, item in datasets.items())]:
+        for name in item.attrs:  # wavelengths are often kept as one
+            kept = item.attrs.get_id(name)
+            if len(kept.shape or ()) == 1 and kept.dtype.kind in "fiu":
+                load = partial(item.attrs.__getitem__, name)
+                arrays.setdefault(prefix + name, StoredArray(kept.shape, kept.dtype, load))
+    return arrays
 
 
 def _list_matlab73(file: Any) -> dict[str, StoredArray]:

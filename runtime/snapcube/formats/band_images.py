@@ -1,5 +1,6 @@
 """A cube kept as a folder with one numbered image a band."""
 
+import logging
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -10,30 +11,45 @@ from PIL import Image
 
 from snapcube.errors import SnapcubeError
 from snapcube.formats.arrays import reading
+from snapcube.formats.images import open_images
 from snapcube.formats.stored import StoredCube, check_size
 
-SUFFIXES = (".png", ".tif", ".tiff", ".pgm", ".bmp", ".jpg", ".jpeg")
+logger = logging.getLogger(__name__)
+
+_PNG_OR_TIFF = (".png", ".tif", ".tiff")
+SUFFIXES = (*_PNG_OR_TIFF, ".pgm", ".bmp", ".jpg", ".jpeg")
+_FORMATS = {".tiff": ".tif", ".jpeg": ".jpg"}
+_MICROMETRES = re.compile(r"\d ?[uµμ]m", re.IGNORECASE)
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
-def band_files(folder: Path) -> list[Path]:
-    """The largest set of images whose names differ only in numbers. Previews fall outside it."""
+def band_sets(folder: Path) -> list[list[Path]]:
+    """Images whose names differ only in numbers, the largest set first. Previews fall outside."""
     groups = defaultdict(list)
     for file in sorted(folder.iterdir()):
-        if file.suffix.lower() in SUFFIXES and not file.name.startswith("."):
-            groups[_NUMBER.sub("/", file.stem.lower()), file.suffix.lower()].append(file)
-    return max((files for files in groups.values() if len(files) > 1), key=len, default=[])
+        if (suffix := file.suffix.lower()) in SUFFIXES and not file.name.startswith("."):
+            groups[_NUMBER.sub("/", file.stem.lower()), _FORMATS.get(suffix, suffix)].append(file)
+    return sorted((files for files in groups.values() if len(files) > 1), key=len, reverse=True)
 
 
 def read_band_images(folder: Path) -> StoredCube:
-    files = band_files(folder)
+    files, *others = band_sets(folder) or [[]]
     if not files:
         raise SnapcubeError(f"{folder} has no numbered band images, such as 01.png or 450nm.tif")
+    if others and 2 * len(others[0]) > len(files):
+        logger.warning(
+            "%s: the images named like %s are read, and those like %s are not; "
+            "give each scene a folder of its own",
+            folder,
+            files[0].name,
+            others[0][0].name,
+        )
     numbers = np.array([_NUMBER.findall(file.stem) for file in files], float)
     varying = [column for column in numbers.T if len(set(column)) == len(files)]
     if not varying:
         raise SnapcubeError(f"{folder} repeats band numbers; give each scene a folder of its own")
-    labels = next((column for column in varying if _are_wavelengths(column, files[0])), None)
+    in_nm = [column * (1000 if _MICROMETRES.search(files[0].stem) else 1) for column in varying]
+    labels = next((column for column in in_nm if _are_wavelengths(column, files[0])), None)
     order = np.argsort(varying[-1] if labels is None else labels)
 
     first = _read_band(files[order[0]], len(files))
@@ -55,14 +71,25 @@ def _are_wavelengths(numbers: np.ndarray, example: Path) -> bool:
 
 
 def _read_band(path: Path, bands: int) -> np.ndarray:
-    with reading(path), Image.open(path) as image:
-        check_size((bands, image.height, image.width), path.parent)
-        # Pillow reads the size without decoding, but would cut 16-bit colour down to 8 bits.
-        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
-        if pixels is None:
-            raise ValueError("its pixels do not decode")
-    if pixels.ndim == 2:
-        return pixels
-    if (pixels[..., :3] != pixels[..., :1]).any():
+    with reading(path):
+        decode = _decode_png_or_tiff if path.suffix.lower() in _PNG_OR_TIFF else _decode_other
+        pixels = np.atleast_3d(decode(path, bands))
+    if pixels.shape[2] >= 3 and (pixels[..., :3] != pixels[..., :1]).any():
         raise SnapcubeError(f"{path} is a colour picture; a band must be a grey image")
     return pixels[..., 0]
+
+
+def _decode_png_or_tiff(path: Path, bands: int) -> np.ndarray:
+    with open_images(path) as images:
+        check_size((bands, *images[0].shape[:2]), path.parent)
+        return images[0].load()
+
+
+def _decode_other(path: Path, bands: int) -> np.ndarray:
+    # Pillow reads the size without decoding, but would stretch a 12-bit PGM.
+    with Image.open(path) as image:
+        check_size((bands, image.height, image.width), path.parent)
+    pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+    if pixels is None:
+        raise ValueError("its pixels do not decode")
+    return pixels

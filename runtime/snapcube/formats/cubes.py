@@ -11,7 +11,7 @@ from snapcube.cube import Cube
 from snapcube.errors import SnapcubeError
 from snapcube.formats import array_cubes, envi
 from snapcube.formats.arrays import ARRAY_SUFFIXES, reading
-from snapcube.formats.band_images import band_files, read_band_images
+from snapcube.formats.band_images import band_sets, read_band_images
 from snapcube.formats.saving import output_files
 from snapcube.formats.stored import UNCERTAINTY_TAG, StoredCube, check_size, missing_wavelengths
 from snapcube.formats.tiff import holds_one_plane, read_tiff
@@ -40,13 +40,16 @@ def read_cube_folder(folder: str | Path, wavelengths_nm: np.ndarray) -> dict[str
     if not folder.is_dir():
         raise SnapcubeError(f"{folder} is not a folder; name the folder that holds the cubes")
     with reading(folder):
-        paths = list(_find_cubes(folder))
+        paths = list(_find_cubes(folder, set()))
     if not paths:
         raise SnapcubeError(f"{folder} holds no cubes; they may be {_KINDS}")
     return {name: _on_grid(path, grid) for name, path in _by_name(paths, folder).items()}
 
 
-def _find_cubes(folder: Path) -> Iterator[Path]:
+def _find_cubes(folder: Path, above: set[Path]) -> Iterator[Path]:
+    if folder.resolve() in above:  # a link that leads back up
+        return
+    above = above | {folder.resolve()}
     entries = [entry for entry in sorted(folder.iterdir()) if not entry.name.startswith(".")]
     files = [
         entry
@@ -56,9 +59,10 @@ def _find_cubes(folder: Path) -> Iterator[Path]:
         and entry.is_file()
         and not (entry.suffix.lower() in _TIFF_SUFFIXES and holds_one_plane(entry))
     ]
-    cubes = files + [cube for entry in entries if entry.is_dir() for cube in _find_cubes(entry)]
+    folders = [entry for entry in entries if entry.is_dir()]
+    cubes = files + [cube for entry in folders for cube in _find_cubes(entry, above)]
     # Numbered pictures beside cubes are their previews.
-    yield from cubes or ([folder] if band_files(folder) else [])
+    yield from cubes or ([folder] if band_sets(folder) else [])
 
 
 def _by_name(paths: list[Path], folder: Path) -> dict[str, Path]:

@@ -1,5 +1,6 @@
 """ENVI: a text header beside a file of raw values."""
 
+import logging
 import math
 import re
 import textwrap
@@ -19,9 +20,13 @@ from snapcube.formats.stored import (
     uncertainty_path,
 )
 
+logger = logging.getLogger(__name__)
+
 DATA_SUFFIXES = (".img", ".dat", ".raw", ".bin", ".bsq", ".bil", ".bip", ".hyspex", ".envi")
 _TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 _AXES = {"bsq": (0, 1, 2), "bil": (1, 0, 2), "bip": (1, 2, 0)}  # of (B, H, W), as stored
+# Some programs state wavelengths only in the bands' names, as in "450.0 Nanometers".
+_BAND_NAME = re.compile(r"(\d+(?:\.\d+)?) ?(?:[nuµ]m|nanomet|micromet)", re.IGNORECASE)
 _LINE = 96  # GDAL stops reading a header at a very long line
 
 
@@ -121,6 +126,15 @@ def _read_values(header: Path, fields: dict[str, str], values: Path) -> np.ndarr
         raise SnapcubeError(
             f"{values} has {size} bytes of {needed}; it is cut short, copy it again"
         )
+    if size - needed >= (needed - offset) / 2:
+        logger.warning(
+            "%s describes only %d of the %d bytes of %s; if the cube looks scrambled, correct "
+            "its sizes and data type",
+            header,
+            needed,
+            size,
+            values.name,
+        )
     flat = np.fromfile(values, dtype, math.prod(shape), offset=offset)
     if int(fields["byte order"]) if "byte order" in fields else _looks_big_endian(flat):
         flat.byteswap(inplace=True)
@@ -159,6 +173,9 @@ def _interpret(data: np.ndarray, fields: dict[str, str]) -> StoredCube:
         data[ignored] = 0
 
     wavelengths_nm = in_nanometres(per_band("wavelength")) if fields.get("wavelength") else None
+    named = _BAND_NAME.findall(fields.get("band names", ""))
+    if wavelengths_nm is None and len(named) == len(data):
+        wavelengths_nm = in_nanometres(np.array(named, float))
     unit = fields.get("wavelength units", "").lower()
     if unit in ("wavenumber", "ghz", "mhz", "angstroms"):
         raise ValueError(f"wavelength units are {unit}, not nanometers or micrometers")

@@ -45,13 +45,17 @@ def open_images(path: Path, views: int | None = None) -> AbstractContextManager[
     if start.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")):
         return _tiff_pages(path, views)
     if start.startswith(b"\xff\xd8\xff"):
-        raise SnapcubeError(
-            f"{path} is a JPEG, which is lossy and gamma-coded; "
-            "save the sensor's linear values as PNG or TIFF"
-        )
+        raise _jpeg(path)
     if start.startswith(b"BM"):
         raise SnapcubeError(f"{path} is a BMP image; save it as PNG or TIFF")
     return _array_images(path, views)
+
+
+def _jpeg(path: Path) -> SnapcubeError:
+    return SnapcubeError(
+        f"{path} is compressed as JPEG, which is lossy and gamma-coded; "
+        "save the sensor's linear values as PNG, or as TIFF without it"
+    )
 
 
 def _check_shape(path: Path, shape: tuple[int, ...], views: int | None) -> None:
@@ -105,6 +109,9 @@ def _tiff_pages(path: Path, views: int | None) -> Iterator[list[StoredImage]]:
         page = page.aspage()
         shape = page.imagelength, page.imagewidth, page.samplesperpixel * page.imagedepth
         _check_shape(path, shape, views)
+        is_lossy = page.compression == tifffile.COMPRESSION.JPEG and page.bitspersample == 8
+        if is_lossy or page.photometric == tifffile.PHOTOMETRIC.YCBCR:
+            raise _jpeg(path)
         check_size(path, math.prod(page.chunks) * page.bitspersample // 8)
         return StoredImage(shape, load, page.bitspersample, partial(tiff_is_linear, page))
 

@@ -45,7 +45,8 @@ def holds_one_plane(path: Path) -> bool:
     with _opened(path) as tiff:
         picture = tiff.pages.first.photometric == tifffile.PHOTOMETRIC.RGB
         axes = tiff.series[0].axes
-        return not _is_ours(tiff) and (axes == "YX" or (axes == "YXS" and picture))
+        is_grey = axes == "YX" and len(_band_pages(tiff)) == 1
+        return not _is_ours(tiff) and (is_grey or (axes == "YXS" and picture))
 
 
 def read_tiff(path: Path, bands: int | None) -> StoredCube:
@@ -54,18 +55,22 @@ def read_tiff(path: Path, bands: int | None) -> StoredCube:
         if _is_ours(tiff):
             return _read_ours(tiff, path)
         series = tiff.series[0]
-        if series.ndim != 3:
+        if series.ndim == 2 and len(pages := _band_pages(tiff)) > 1:
+            check_size((len(pages), *series.shape), path)
+            return StoredCube(np.stack([page.asarray() for page in pages]))
+        if 3 not in (series.ndim, sum(side > 1 for side in series.shape)):
             raise SnapcubeError(f"{path} is {series.shape}; give a TIFF with one plane a band")
         check_size(sorted(series.shape), path)
         wavelengths_nm = _gdal_wavelengths(tiff)
         if wavelengths_nm is not None:
             bands = len(wavelengths_nm)
         data = series.asarray()
+        data = data.squeeze() if data.ndim > 3 else data
         # Writers that are handed (H, W, B) often store it as H pages, so a known length wins.
         if data.shape.count(bands) == 1:
             return StoredCube(bands_first(data, bands, path), wavelengths_nm)
         return StoredCube(
-            np.moveaxis(data, -1, 0) if series.axes == "YXS" else data, wavelengths_nm
+            np.moveaxis(data, -1, 0) if series.axes.endswith("YXS") else data, wavelengths_nm
         )
 
 
@@ -73,6 +78,11 @@ def read_tiff(path: Path, bands: int | None) -> StoredCube:
 def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
     with reading(path), tifffile.TiffFile(path) as tiff:
         yield tiff
+
+
+def _band_pages(tiff: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:
+    """Pages that were appended one at a time each count as a series."""
+    return [series for series in tiff.series if series.shape == tiff.series[0].shape]
 
 
 def _is_ours(tiff: tifffile.TiffFile) -> bool:

@@ -42,8 +42,6 @@ def png_is_linear(chunks: dict[bytes, bytes]) -> bool | None:
 
 
 def tiff_is_linear(page: Any) -> bool | None:
-    if page.photometric.name == "YCBCR":  # a JPEG in a TIFF
-        return False
     if profile := page.tags.valueof("InterColorProfile"):
         return _profile_is_linear(profile)
     if page.tags.valueof("ExifTag", {}).get("ColorSpace") == 1:  # sRGB
