@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from snapcube.errors import SnapcubeError
+from snapcube.formats.stored import read_header
 from snapcube.manifest import FORMAT_VERSION, Manifest
 from snapcube.optics import Optics
 from snapcube.prior import Prior
@@ -15,10 +16,16 @@ from snapcube.validation import validated
 
 BUNDLED_FOLDER = Path(__file__).parent / "bundled" / "models"
 MANIFEST_FILE, PRIOR_FILE, WEIGHTS_FILE = "manifest.json", "prior.npz", "weights.safetensors"
+MAX_MANIFEST_BYTES = 4 << 20
+MAX_MODEL_BYTES = 4 << 30
 
 
 def checksum(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 @dataclass(frozen=True)
@@ -30,8 +37,8 @@ class Model:
     def open(cls, folder: str | os.PathLike) -> "Model":
         folder = Path(folder).expanduser()
         try:
-            fields = json.loads((folder / MANIFEST_FILE).read_bytes())
-        except (OSError, ValueError) as error:
+            fields = json.loads(read_header(folder / MANIFEST_FILE, MAX_MANIFEST_BYTES))
+        except (OSError, ValueError, RecursionError) as error:
             raise SnapcubeError(
                 f"{folder} is not a model ({error}); give a folder that snapcube export wrote"
             ) from error
@@ -41,6 +48,11 @@ class Model:
                 f"reads format {FORMAT_VERSION}; upgrade snapcube"
             )
         model = cls(folder, validated(Manifest, fields, folder / MANIFEST_FILE))
+        files = [file for file in folder.iterdir() if file.name in model.manifest.checksums]
+        if sum(file.stat().st_size for file in files if file.is_file()) > MAX_MODEL_BYTES:
+            raise SnapcubeError(
+                f"{folder} is over {MAX_MODEL_BYTES >> 30} GiB; use a smaller model"
+            )
         for name, expected in model.manifest.checksums.items():
             if not (folder / name).is_file() or checksum(folder / name) != expected:
                 raise SnapcubeError(f"{folder / name} is missing or damaged; copy the model again")
