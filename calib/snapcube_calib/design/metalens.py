@@ -12,7 +12,7 @@ from snapcube_calib.design.geometry import phasor
 from snapcube_calib.design.nanostructures import Nanostructures
 
 _LEVELS = 1024  # of the phase that a lens asks for
-_FAINTEST_ORDER = 2e-5  # of the light; an order that puts less on the patch is left out
+_FAINTEST_ORDER = 2e-5  # of the brightest order's light on the patch; fainter ones are left out
 
 
 class Focus(NamedTuple):
@@ -70,8 +70,9 @@ class Metalens(Design):
         power = orders * wavelengths / designed  # 1 is in focus
         blur = geometry.radius * np.abs(1 - power)
         strengths = scipy.fft.fft(responses)
-        on_patch = np.abs(strengths / _LEVELS) ** 2 / np.maximum(1, blur / geometry.reach) ** 2
-        kept = on_patch > _FAINTEST_ORDER
+        finest = np.maximum(geometry.reach, wavelengths * geometry.distance / (2 * geometry.radius))
+        on_patch = np.abs(strengths / np.maximum(blur, finest)) ** 2
+        kept = on_patch > _FAINTEST_ORDER * on_patch.max((1, 2), keepdims=True)
         farthest = blur + np.abs(power) * np.maximum(np.abs(across), np.abs(down))
         stray = (kept * farthest / (wavelengths * geometry.distance)).max()
         return scipy.fft.ifft(strengths * kept).astype(np.complex64), float(stray)

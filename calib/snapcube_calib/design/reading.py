@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from snapcube.config import _TextLoader
 from snapcube.errors import SnapcubeError
 from snapcube.formats.yaml_files import read_yaml
 from snapcube.validation import validated
@@ -34,7 +33,7 @@ def open_design(source: str | os.PathLike) -> Design:
     path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises for an unknown user)
     if not os.path.isfile(path):  # noqa: PTH113 (Path's raises for a name that is too long)
         return make_design(_preset(str(source), "file or preset"))
-    values = read_yaml(path, _TextLoader)
+    values = read_yaml(path)
     if not isinstance(values, dict):
         raise SnapcubeError(f"{path} holds no keys; start it with a line such as preset: L4S")
     return make_design(values, path)
@@ -66,13 +65,10 @@ def _preset(name: str, what: str) -> dict[str, Any]:
     )
 
 
-def _lower_case(values: Any, depth: int = 4) -> Any:
-    """The depth is bounded, since a YAML alias can hold itself."""
-    if isinstance(values, list) and depth == 2:
-        return [_lower_case(value, 1) for value in values]
-    if not isinstance(values, dict) or not depth:
-        return values
-    return {str(key).lower(): _lower_case(value, depth - 1) for key, value in values.items()}
+def _lower_case(values: Any) -> Any:
+    if isinstance(values, dict):
+        return {str(key).lower(): _lower_case(value) for key, value in values.items()}
+    return [_lower_case(value) for value in values] if isinstance(values, list) else values
 
 
 def _merged(preset: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
