@@ -15,7 +15,7 @@ from statistics import median
 import numpy as np
 
 import snapcube
-from snapcube.backends import to_host
+from snapcube.backends import wait_for
 from snapcube.config import Config
 from snapcube.service.running import Service
 from snapcube.sources.simulated import SimulatedSource
@@ -27,7 +27,7 @@ WARM_UP = 3
 def rate(cubes):
     times = []
     for cube in cubes:
-        to_host(cube.coefficients[:1, :1, :1])  # waits for a GPU
+        wait_for(cube.coefficients)
         times.append(time.perf_counter())
     return (len(times) - WARM_UP - 1) / (times[-1] - times[WARM_UP])
 

@@ -11,6 +11,7 @@ import pytest
 from snapcube import Pipeline, SnapcubeError
 from snapcube.cameras import open_camera
 from snapcube.models import Model
+from snapcube.optics import optics_from_arrays
 from snapcube.sources.camera_settings import CameraSettings
 from snapcube.sources.genicam import GenICamSource
 from snapcube.sources.simulated import SimulatedSource, expose
@@ -119,7 +120,7 @@ def test_bad_input_is_named(pipeline, call, given, message):
         ({"device": "tpu"}, "auto, cpu"),
         ({"seed": -1}, "seed"),
         ({"model": "nowhere"}, "not a model"),
-        ({"model": Model.bundled("lens").folder}, "takes 1 views, and the camera has 4"),
+        ({"model": Model.bundled("lens").folder}, "takes 1 views .* array camera gives 4"),
         ({"method": "linear", "model": Model.bundled("array").folder}, "takes no model"),
         ({"method": "guided"}, "no denoiser"),
         ({"steps": 4}, "only the guided method takes steps"),
@@ -129,6 +130,12 @@ def test_bad_input_is_named(pipeline, call, given, message):
 def test_bad_choices_are_named(arguments, message):
     with pytest.raises(SnapcubeError, match=message):
         Pipeline("array", **arguments)
+
+
+def test_a_mask_refuses_views_of_another_size():
+    fixed = optics_from_arrays(open_camera("cassi").optics.to_arrays())
+    with pytest.raises(SnapcubeError, match="give 256 rows of 316, not 256 of 256"):
+        Pipeline(fixed, "linear").reconstruct(np.zeros((256, 256), np.float32))
 
 
 def test_optics_alone_take_no_raw_frames():

@@ -1,105 +1,124 @@
-"""Files of frames to files of cubes, one frame at a time."""
+"""Files of frames to files of cubes, a few frames at a time."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-
-import numpy as np
+from typing import Any
 
 from snapcube.calibration import Calibration
+from snapcube.cameras import Camera
 from snapcube.cube import Cube
 from snapcube.errors import SnapcubeError
 from snapcube.formats.atomic import refuse_existing
-from snapcube.formats.frames import read_frames
-from snapcube.formats.recordings import recorded_calibration
+from snapcube.formats.recordings import recorded_calibration, recording_of
 from snapcube.formats.saving import SUFFIXES, output_files
 from snapcube.pipeline import Pipeline
+from snapcube.provenance import INFO_KEY, input_mark, refuse_other_making
 from snapcube.sources import Frame
-from snapcube.sources.files import FileSource
+from snapcube.sources.files import FileSource, ViewFiles
+
+Cubes = Callable[[Iterable[Frame]], Iterable[Cube]]  # `cube_of` each frame, in any order
 
 
 def camera_of(inputs: Sequence[Path]) -> Calibration:
     """The one calibration that all the inputs were recorded with."""
-    found = {c.fingerprint if c else None: c for c in map(recorded_calibration, inputs)}
+    found: dict[str | None, Calibration | None] = {}
+    for folder in {recording_of(path) for path in inputs}:
+        calibration = recorded_calibration(folder) if folder else None
+        found[calibration.fingerprint if calibration else None] = calibration
     if len(found) > 1 or (calibration := next(iter(found.values()))) is None:
         raise SnapcubeError("these inputs do not all hold one calibration; name it with --camera")
     return calibration
 
 
-class Batch:
+def source_for(camera: Camera, inputs: Sequence[Path]) -> FileSource:
+    return FileSource(inputs) if camera.has_sensor else ViewFiles(inputs, camera.optics.channels)
+
+
+def cube_of(pipeline: Pipeline, frame: Frame, with_residual: bool) -> Cube:
     """Each frame is reconstructed on its own, so its cube does not depend on the others."""
-
-    def __init__(
-        self, inputs: Sequence[Path], output: Path, suffix: str, overwrite: bool, resume: bool
-    ) -> None:
-        if overwrite and resume:
-            raise SnapcubeError("--resume keeps cubes and --overwrite replaces them; choose one")
-        self.source, self._output = FileSource(inputs), output
-        self._one_file = output.suffix.lower() in SUFFIXES and not output.is_dir()
-        self._suffix, self._overwrite, self._resume = suffix.lower().lstrip("."), overwrite, resume
-        self._inputs = {path.resolve() for path in self.source.paths}
-        self.current, self.written, self.skipped, self._total = "", 0, 0, 1
-        output_files(self._target("cube"))
-
-    def fraction(self, of_frame: float = 0.0) -> float:
-        return (self.written + self.skipped + of_frame) / self._total
-
-    def run(self, pipeline: Pipeline) -> Iterator[None]:
-        """Yields after each frame."""
-        raw = pipeline.camera.has_sensor
-        self._total = len(self.source if raw else self.source.paths)
-        if self._one_file and self._total > 1:
-            raise SnapcubeError(f"{self._total} frames do not fit in {self._output}; give a folder")
-        saving: Future[None] | None = None
-        # One cube is saved while the next is made. Leaving the block lets it finish.
-        with ThreadPoolExecutor(1) as saver:
-            for frame in self.source if raw else self._views():
-                self.current, target = frame.name, self._target(frame.name)
-                if self._is_done(target):
-                    self.skipped += 1
-                else:
-                    cube = _reconstruct(pipeline, frame)
-                    if saving:
-                        saving.result()
-                    target.parent.mkdir(parents=True, exist_ok=True)
-                    saving = saver.submit(cube.save, target, self._overwrite)
-                    self.written += 1
-                yield
-        if saving:
-            saving.result()
-
-    def _views(self) -> Iterator[Frame]:
-        """Optics without a sensor take a file of views for each cube."""
-        stems = Counter(path.stem.casefold() for path in self.source.paths)
-        for index, path in enumerate(self.source.paths):
-            pages = list(read_frames(path))
-            if len({page.shape for page in pages}) > 1:
-                raise SnapcubeError(f"the views in {path} differ in size; register them first")
-            name = path.stem if stems[path.stem.casefold()] == 1 else f"{path.stem}-{index + 1}"
-            yield Frame(np.stack(pages), index, 0.0, name)
-
-    def _target(self, name: str) -> Path:
-        return self._output if self._one_file else self._output / f"{name}.{self._suffix}"
-
-    def _is_done(self, target: Path) -> bool:
-        files = output_files(target)
-        if any(file.resolve() in self._inputs for file in files):
-            raise SnapcubeError(f"{target} would replace an input; choose another output")
-        if self._resume and files[0].exists():
-            return True
-        for file in files:
-            refuse_existing(file, self._overwrite)
-        return False
-
-
-def _reconstruct(pipeline: Pipeline, frame: Frame) -> Cube:
     try:
-        if pipeline.camera.has_sensor:
-            cube = pipeline.process(frame)
-        else:
-            cube = pipeline.reconstruct(frame.raw)
+        raw = pipeline.camera.has_sensor
+        cube = pipeline.process(frame) if raw else pipeline.reconstruct(frame.raw)
+        if with_residual:
+            residual = pipeline.residual(cube, frame if raw else frame.raw)
+            cube.info["residual"] = None if math.isnan(residual) else residual  # JSON has no NaN
     except SnapcubeError as error:
         raise SnapcubeError(f"{frame.name}: {error}") from error
     cube.info["source"] = frame.name
     return cube
+
+
+class Batch:
+    """`plan` finds out what there is to do, and any objection, before `run` writes anything."""
+
+    def __init__(
+        self, source: FileSource, output: Path, suffix: str, overwrite: bool, resume: bool
+    ) -> None:
+        if overwrite and resume:
+            raise SnapcubeError("--resume keeps cubes and --overwrite replaces them; choose one")
+        self._source, self._output = source, output
+        self._one_file = output.suffix.lower() in SUFFIXES and not output.is_dir()
+        self._suffix, self._overwrite, self._resume = suffix.lower().lstrip("."), overwrite, resume
+        self._settings: dict[str, Any] = {}
+        self._marks: dict[str, str] = {}  # of the input, for each frame that is to be done
+        self.written, self.kept = 0, 0
+        output_files(self._target("cube"))
+
+    @property
+    def to_do(self) -> int:
+        return len(self._marks)
+
+    def plan(self, settings: dict[str, Any]) -> Iterator[float]:
+        """It decodes no frame and no cube. Yields the fraction of the files that it has seen."""
+        source, self._settings = self._source, settings
+        if self._one_file and len(source) > 1:
+            raise SnapcubeError(f"{len(source)} frames do not fit in {self._output}; give a folder")
+        inputs = {str(path.resolve()) for path in source.paths}
+        for seen, (path, names) in enumerate(source.names()):
+            mark = input_mark(path)
+            for page, name in enumerate(names, start=1):
+                if self._is_done(self._target(name), mark, inputs):
+                    self.kept += 1
+                else:
+                    self._marks[name] = mark
+                yield (seen + page / len(names)) / len(source.paths)
+
+    def run(self, cubes: Cubes) -> Iterator[dict[str, Any]]:
+        """Yields each cube's `info`."""
+        saving: Future[None] | None = None
+        # One cube is saved while the next is made. Leaving the block lets it finish.
+        with ThreadPoolExecutor(1) as saver:
+            for cube in cubes(self._source.only(self._marks)):
+                name = cube.info["source"]
+                cube.info[INFO_KEY] = self._making(self._marks[name])
+                if saving:
+                    saving.result()
+                saving = saver.submit(self._save, cube, self._target(name))
+                self.written += 1
+                yield cube.info
+        if saving:
+            saving.result()
+
+    def _save(self, cube: Cube, target: Path) -> None:
+        # A job that was killed may have left a cube's data without its header.
+        is_remnant = self._resume and not output_files(target)[0].exists()
+        cube.save(target, self._overwrite or is_remnant)
+
+    def _making(self, mark: str) -> dict[str, Any]:
+        return self._settings | {"input": mark}
+
+    def _target(self, name: str) -> Path:
+        return self._output if self._one_file else self._output / f"{name}.{self._suffix}"
+
+    def _is_done(self, target: Path, mark: str, inputs: set[str]) -> bool:
+        files = output_files(target)
+        if any(file.exists() and str(file.resolve()) in inputs for file in files):
+            raise SnapcubeError(f"{target} would replace an input; choose another output")
+        if self._resume and files[0].exists():
+            refuse_other_making(target, self._making(mark))
+            return True
+        for file in files[:1] if self._resume else files:
+            refuse_existing(file, self._overwrite)
+        return False

@@ -2,32 +2,24 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from snapcube.backends import uploaded
-from snapcube.calibration import Calibration
+from snapcube.backends import to_host, uploaded
 from snapcube.cameras import CameraLike, open_camera
 from snapcube.cube import Cube
 from snapcube.devices import Device, open_device
 from snapcube.errors import SnapcubeError
 from snapcube.frontend import Frontend, Region, white_balance_from_patch
-from snapcube.frontend.white import exposure_ratio, light_behind
 from snapcube.measurement import Measurement, checked_views
-from snapcube.optics import Optics
+from snapcube.optics.mosaic import colour_map
 from snapcube.reconstruction import Reconstruction
+from snapcube.reflectance import Exposure, Lighting, WhiteReference
+from snapcube.residual import relative_residual
 from snapcube.solvers.base import Progress
 from snapcube.solvers.choice import choose
 from snapcube.sources import Frame
-
-_WHITE_SIDE = 64  # pixels of an even white field
-
-
-class _White(NamedTuple):
-    reconstruction: Reconstruction  # for scenes under this light
-    spectrum: np.ndarray  # what that makes of a white surface
-    exposure: Frame | Calibration | None  # at which it does
 
 
 class Pipeline:
@@ -40,7 +32,7 @@ class Pipeline:
     """
 
     _radiance: Reconstruction
-    _white: _White | None
+    _lighting: Lighting | None
 
     def __init__(
         self,
@@ -56,13 +48,13 @@ class Pipeline:
     ) -> None:
         self.camera, self.device = open_camera(camera), open_device(device)
         self.reflectance, self._progress = reflectance, progress
-        self._choice = choose(self.camera.optics, method, model, self.device, seed, sampling)
+        self.choice = choose(self.camera.optics, method, model, self.device, seed, sampling)
         self._balance(self.camera.white_balance)
 
     @property
     def method(self) -> str:
         """The method in use, which differs from the one asked for if a model stepped aside."""
-        return self._choice.method
+        return self.choice.method
 
     def process(self, raw: np.ndarray | Frame) -> Cube:
         """Correct, register and reconstruct (H, W) sensor counts."""
@@ -70,9 +62,9 @@ class Pipeline:
 
     def reconstruct(self, views: np.ndarray) -> Cube:
         """Reconstruct (C, H, W) views that are corrected and registered, on the optics' scale."""
-        views = checked_views(views, self.camera.optics.channels) * self._gains[:, None, None]
-        reconstruction, white = self._mode()
-        return self._finish(reconstruction.of_views(views), white, None)
+        views = self._checked(views) * self._gains[:, None, None]
+        reconstruction, lighting = self._mode()
+        return self._finish(reconstruction.of_views(views), lighting, None)
 
     def stream(self, source: Iterable[Frame | np.ndarray]) -> Iterator[Cube]:
         """A cube for each frame. Methods that iterate start each frame from the last."""
@@ -87,60 +79,93 @@ class Pipeline:
         with uploaded(counts, self.device.on) as there:
             return frontend.correct(there, frontend.may_clip(counts))
 
-    def take_white(self, raw: np.ndarray | Frame, patch: Region | str, level: float = 1.0) -> None:
+    def residual(self, cube: Cube, measured: np.ndarray | Frame) -> float:
+        """The RMS of measured less re-rendered views, over the RMS of the measured ones.
+
+        `measured` is the raw frame or the views that gave `cube`. Left out are the border that
+        light from outside the frame reaches, and pixels that are saturated or unseen. A frame
+        with no other light gives NaN.
+        """
+        views, valid = self._as_views(measured, "calibration" in cube.info)
+        optics = self._radiance.optics
+        if cube.quantity == "reflectance":
+            lighting = self._light()
+            white = lighting.divisor(Exposure(*map(cube.info.get, Exposure._fields)))
+            cube = Cube(cube.coefficients, cube.basis * white[:, None], cube.wavelengths_nm)
+            optics = lighting.reconstruction.optics
+        return relative_residual(optics.with_gains(1 / self._gains), cube, views, valid)
+
+    def take_white(
+        self, raw: np.ndarray | Frame, patch: Region | str, level: float = 1.0
+    ) -> WhiteReference:
         """Take the white balance and the white reference from a patch of a raw frame.
 
         `patch` is "x,y,width,height" in the cube's pixels, and `level` is its reflectance.
+        Optics without a sensor take views in place of the frame.
         """
         if not 0 < level <= 1:
             raise SnapcubeError(f"a white patch's reflectance is above 0 and up to 1, not {level}")
         region = patch if isinstance(patch, Region) else Region.parse(patch)
-        self._balance(white_balance_from_patch(self.measure(raw), region))
+        views = None if self.camera.has_sensor else self._checked(_pixels(raw))
+        measurement = self.measure(raw) if views is None else Measurement(views)
+        self._balance(white_balance_from_patch(measurement, region, self.camera.optics))
 
-        def spectrum(reconstruction: Reconstruction) -> np.ndarray:
-            cube, _ = reconstruction.of_counts(*self._check(raw), None)
+        def read_patch(reconstruction: Reconstruction) -> np.ndarray:
+            if views is None:
+                cube, _ = reconstruction.of_counts(*self._check(raw), None)
+            else:
+                cube = reconstruction.of_views(views * self._gains[:, None, None])
             return cube.spectrum(region.window) / level
 
-        lit = self._under(light_behind(self.camera.optics, spectrum(self._radiance)))
-        self._white = _White(lit, spectrum(lit), raw if isinstance(raw, Frame) else None)
+        self._lighting = Lighting.measured(
+            read_patch, self._gains, Exposure.of(raw), self.camera.optics, self._radiance
+        )
+        return self._lighting.white
+
+    def use_white(self, white: WhiteReference) -> None:
+        """Adopt what `take_white` returned, from another pipeline of the same camera."""
+        self._balance(white.gains)
+        self._lighting = Lighting(white, self.camera.optics, self._radiance)
 
     def _balance(self, gains: np.ndarray) -> None:
-        self._gains, self._optics = gains, self.camera.optics.with_gains(gains)
+        self._gains, self._lighting = gains, None
         self._frontend: Frontend | None = None
-        self._white = None
-        self._radiance = self._reconstruction(self._optics)
+        optics = self.camera.optics.with_gains(gains)
+        self._radiance = Reconstruction(self.choice, optics, self.device, self._progress)
 
-    def _reconstruction(self, optics: Optics) -> Reconstruction:
-        return Reconstruction(self._choice, optics, self.device, self._progress)
+    def _light(self) -> Lighting:
+        if self._lighting is None:
+            calibration = self.camera.calibration() if self.camera.has_sensor else None
+            white = WhiteReference.held_by(calibration)
+            self._lighting = Lighting(white, self.camera.optics, self._radiance)
+        return self._lighting
 
-    def _under(self, light: np.ndarray | None) -> Reconstruction:
-        """Solvers expect light that is about white, so for reflectance the optics take its tint."""
-        return self._radiance if light is None else self._reconstruction(self._optics.tinted(light))
+    def _mode(self) -> tuple[Reconstruction, Lighting | None]:
+        lighting = self._light() if self.reflectance else None
+        return lighting.reconstruction if lighting else self._radiance, lighting
 
-    def _calibrated_white(self) -> _White:
-        calibration = self._frontend.calibration if self._frontend else None
-        if calibration is None and self.camera.has_sensor:
-            calibration = self.camera.calibration()
-        if calibration is None or calibration.white_reference is None:
-            raise SnapcubeError(
-                "reflectance needs a white reference, and the calibration has none; "
-                "name a white patch in the scene"
-            )
-        spectrum = calibration.white_reference
-        lit = self._under(light := light_behind(self.camera.optics, spectrum))
-        if light is not None:
-            levels = self._optics.levels(light)[:, None, None]
-            spectrum = lit.of_views(np.tile(levels, (_WHITE_SIDE, _WHITE_SIDE))).spectrum()
-        return _White(lit, spectrum, calibration)
+    def _checked(self, views: np.ndarray) -> np.ndarray:
+        views = checked_views(views, self.camera.optics.channels)
+        self.camera.optics.cube_shape(views.shape[1:])  # a mask fits only one size
+        return views
 
-    def _mode(self) -> tuple[Reconstruction, _White | None]:
-        if not self.reflectance:
-            return self._radiance, None
-        self._white = self._white or self._calibrated_white()
-        return self._white.reconstruction, self._white
+    def _as_views(self, given: Any, gave_a_cube_raw: bool) -> tuple[np.ndarray, np.ndarray | None]:
+        """Views without white balance, and which of their values were measured."""
+        # One picture of floats can be a single view or averaged counts.
+        is_floats = isinstance(given, np.ndarray) and given.dtype.kind == "f"
+        if is_floats and not (given.ndim == 2 and gave_a_cube_raw):
+            return self._checked(given), None
+        measurement = self.measure(given)
+        views = to_host(measurement.views) / self._gains[:, None, None]
+        valid = np.ones(views.shape, bool) if measurement.valid is None else measurement.valid
+        assert self._frontend is not None
+        if cell := self._frontend.calibration.layout.cell:  # the other two colours are inferred
+            own = colour_map(cell, views.shape[1:]) == np.arange(len(views))[:, None, None]
+            return views, to_host(valid) & own
+        return views, to_host(valid)
 
     def _check(self, frame: np.ndarray | Frame) -> tuple[Frontend, np.ndarray]:
-        raw = frame.raw if isinstance(frame, Frame) else frame
+        raw = _pixels(frame)
         shape: Any = getattr(raw, "shape", ())
         if len(shape) != 2:
             raise SnapcubeError(
@@ -153,19 +178,21 @@ class Pipeline:
 
     def _process(self, frame: np.ndarray | Frame, memory: Any) -> tuple[Cube, Any]:
         frontend, counts = self._check(frame)
-        reconstruction, white = self._mode()
+        reconstruction, lighting = self._mode()
         cube, memory = reconstruction.of_counts(frontend, counts, memory)
-        return self._finish(cube, white, frame if isinstance(frame, Frame) else None), memory
+        return self._finish(cube, lighting, frame if isinstance(frame, Frame) else None), memory
 
-    def _finish(self, cube: Cube, white: _White | None, frame: Frame | None) -> Cube:
+    def _finish(self, cube: Cube, lighting: Lighting | None, frame: Frame | None) -> Cube:
         cube.info = {
             "camera": self.camera.name,
             **cube.info,
             **(_frame_info(frame) if frame else {}),
         }
-        if white is None:
-            return cube
-        return cube.relative_to(white.spectrum * exposure_ratio(frame, white.exposure))
+        return cube.relative_to(lighting.divisor(Exposure.of(frame))) if lighting else cube
+
+
+def _pixels(frame: np.ndarray | Frame) -> np.ndarray:
+    return frame.raw if isinstance(frame, Frame) else frame
 
 
 def _frame_info(frame: Frame) -> dict[str, Any]:

@@ -18,13 +18,18 @@ class Reconstruction:
     def __init__(
         self, choice: Choice, optics: Optics, device: Device, progress: Progress | None
     ) -> None:
-        self.solver, self._optics, self._on = choice.solver(optics, device), optics, device.on
+        self.solver, self.optics, self._on = choice.solver(optics, device), optics, device.on
+        self._choice, self._device = choice, device
         self.solver.progress = progress
         self._info = {"method": choice.method}
         if choice.model:
             self._info["model"] = choice.model.fingerprint
         # A solver keeps plans for one size, so the graphs that use them go when that changes.
         self._repeater = LastPlan(lambda _shape, on: repeater(on))
+
+    def through(self, optics: Optics) -> "Reconstruction":
+        """The same method, for other optics."""
+        return Reconstruction(self._choice, optics, self._device, self.solver.progress)
 
     def of_views(self, views: np.ndarray) -> Cube:
         with uploaded(views, self._on) as there:
@@ -54,5 +59,5 @@ class Reconstruction:
         return solution.coefficients, solution.uncertainty
 
     def _cube(self, coefficients: Array, uncertainty: Array | None) -> Cube:
-        basis, nm = self.solver.basis, self._optics.wavelengths_nm
+        basis, nm = self.solver.basis, self.optics.wavelengths_nm
         return Cube(coefficients, basis, nm, "radiance", uncertainty, self._info)

@@ -4,17 +4,10 @@ import numpy as np
 import pytest
 import tifffile
 
+from commands.harness import snapcube
 from snapcube import Pipeline, read_cube
 from snapcube.cameras import open_camera
-from snapcube.commands import main
 from truth import capture, decibels, direct_views
-
-
-def snapcube(*arguments):
-    """The message that the command failed with, or None."""
-    with pytest.raises(SystemExit) as exit_:
-        main([str(argument) for argument in arguments])
-    return exit_.value.code or None
 
 
 @pytest.fixture

@@ -32,8 +32,10 @@ def evaluate(
     as_json: Annotated[bool, Option("--json", help="Print JSON, not a table.")] = False,
 ) -> None:
     """Score a method on scenes rendered through a camera's optics."""
+    from dataclasses import replace
     from statistics import fmean
 
+    from snapcube.cameras import open_camera
     from snapcube.commands.progress import progress_bar
     from snapcube.evaluation import generated_scenes, trials
     from snapcube.formats.cubes import read_cube_folder
@@ -41,8 +43,9 @@ def evaluate(
     from snapcube.pipeline import Pipeline
 
     sampling = options.sampling(guidance, steps, samples, stride)
-    pipeline = Pipeline(camera, method, model, device, seed, **sampling)
-    optics = pipeline.camera.optics
+    opened = open_camera(camera)
+    optics = opened.optics.for_any_size()  # scenes differ in size from a mask
+    pipeline = Pipeline(replace(opened, optics=optics), method, model, device, seed, **sampling)
     rows: dict[str, dict[str, float]] = {}
     cubes = read_cube_folder(scenes, optics.wavelengths_nm) if scenes else generated_scenes(optics)
     results = trials(lambda views: pipeline.reconstruct(views).data, optics, cubes, seed)

@@ -5,9 +5,11 @@ from typing import Annotated, Any
 
 from typer import Option
 
+BUNDLED = "array, lens, lens_rgb, rgb or cassi"
+
 Camera = Annotated[
     str,
-    Option("--camera", "-c", help="A calibration file, an optics file, or array or lens."),
+    Option("--camera", "-c", help=f"A calibration file, an optics file, or {BUNDLED}."),
 ]
 Method = Annotated[
     str | None,

@@ -15,7 +15,7 @@ def reconstruct(
         Option(
             "--camera",
             "-c",
-            help="A calibration file, or array or lens. With an optics file, the inputs hold "
+            help=f"A calibration file, or {options.BUNDLED}. With an optics file, the inputs hold "
             "corrected, registered views. Default: the recording's calibration.",
         ),
     ] = None,
@@ -40,33 +40,72 @@ def reconstruct(
         str | None, Option(help="x,y,width,height of a white surface in the first frame's cube.")
     ] = None,
     white_level: Annotated[float, Option(help="The white patch's reflectance.")] = 1.0,
-    resume: Annotated[bool, Option("--resume", help="Skip frames whose cubes exist.")] = False,
+    residual: Annotated[
+        bool, Option("--residual", help="Print how far each cube is from explaining its frame.")
+    ] = False,
+    resume: Annotated[
+        bool, Option("--resume", help="Keep the cubes that the same command has made.")
+    ] = False,
     overwrite: options.Overwrite = False,
+    scheduler: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Spread the frames over this Dask scheduler's workers."),
+    ] = None,
 ) -> None:
     """Turn frame files or a recording into cubes."""
-    from snapcube.batch import Batch, camera_of
+    from contextlib import ExitStack
+    from functools import partial
+
+    from snapcube.batch import Batch, Cubes, camera_of, cube_of, source_for
+    from snapcube.cameras import open_camera
     from snapcube.commands.progress import progress_bar
     from snapcube.devices import open_device
+    from snapcube.frontend import Region
     from snapcube.pipeline import Pipeline
+    from snapcube.provenance import input_mark, settings_of
 
-    where = open_device(device)
-    batch = Batch(inputs, output, suffix, overwrite, resume)
-    with progress_bar() as show:
+    where = open_device("cpu" if scheduler else device)  # on a cluster, `device` is the workers'
+    opened = open_camera(camera or camera_of(inputs))
+    source = source_for(opened, inputs)
+    batch = Batch(source, output, suffix, overwrite, resume)
+    with progress_bar() as show, ExitStack() as resources:
+
+        def show_frames(of_next: float = 0.0) -> None:
+            done = f"{batch.kept + batch.written:,} of {batch.kept + batch.to_do:,} frames"
+            # Kept cubes stay out of the fraction, or they would spoil the time that is left.
+            show((batch.written + of_next) / max(batch.to_do, 1), done)
+
         pipeline = Pipeline(
-            camera or camera_of(inputs),
+            opened,
             method,
             model,
             where,
             seed,
             reflectance=reflectance,
-            progress=lambda part: show(batch.fraction(part), batch.current),
+            progress=show_frames,
             **options.sampling(guidance, steps, samples, stride),
         )
+        white, patch = None, None
         if white_patch:
-            pipeline.take_white(next(iter(batch.source)), white_patch, white_level)
-        for _ in batch.run(pipeline):
-            show(batch.fraction(), batch.current)
-    skipped = f", and kept {batch.skipped}" if batch.skipped else ""
-    cubes = "cube" if batch.written == 1 else "cubes"
-    print(f"{pipeline.method} on {where.name} ({where.reason})")
-    print(f"wrote {batch.written} {cubes} to {output}{skipped}")
+            white = pipeline.take_white(next(iter(source)), white_patch, white_level)
+            region, first = Region.parse(white_patch), input_mark(source.paths[0])
+            patch = f"{region} at level {white_level:g} in {first}"
+        for fraction in batch.plan(settings_of(pipeline) | {"white patch": patch}):
+            show(fraction, "looking for cubes")
+        cubes: Cubes = partial(map, partial(cube_of, pipeline, with_residual=residual))
+        if scheduler and batch.to_do:
+            from snapcube.cluster import Job, job_name, on_cluster
+
+            job = Job(pipeline, device, white, residual)
+            name = job_name(output.resolve(), inputs)
+            cubes = resources.enter_context(on_cluster(scheduler, name, job))
+        show_frames()
+        for info in batch.run(cubes):
+            show_frames()
+            if residual:
+                value = "none" if info["residual"] is None else f"{info['residual']:.4f}"
+                print(f"{info['source']}: residual {value}", flush=True)
+    place = f"the cluster at {scheduler}" if scheduler else f"{where.name} ({where.reason})"
+    kept = f", and kept {batch.kept}" if batch.kept else ""
+    print(f"{pipeline.method} on {place}")
+    print(f"wrote {batch.written} {'cube' if batch.written == 1 else 'cubes'} to {output}{kept}")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import groupby
 
-from snapcube.backends import to_host
+from snapcube.backends import wait_for
 from snapcube.config import Config
 from snapcube.errors import SnapcubeError
 from snapcube.service.flags import FLAGS, DriftWatch, doubts
@@ -199,7 +199,7 @@ class Loop:
         for result in self._results:
             capture, cube, config = result.capture, result.cube, self.config
             cube.info |= doubts(capture, self.drift.has_drifted)
-            to_host(cube.coefficients[:1, :1, :1])  # a GPU may still be working on it
+            wait_for(cube.coefficients)  # a GPU may still be working on it
             cube.info["latency_s"] = time.monotonic() - capture.arrived
             cube.info["sequence"] = sequence = self.counts["cubes"]
             self.result = result

@@ -12,7 +12,7 @@ import numpy as np
 
 from snapcube.calibration import Calibration
 from snapcube.errors import SnapcubeError
-from snapcube.frontend import Region, white_balance_from_patch
+from snapcube.frontend import Region
 from snapcube.frontend.averaging import average_frames
 from snapcube.frontend.white import exposure_ratio
 from snapcube.service.reconstructor import Reconstructor
@@ -52,13 +52,11 @@ def with_white(
     mean = average_frames(sensor.counts(each.raw) for each in frames)
     for each in frames:  # averaging would hide the peaks of a flickering lamp
         mean[sensor.clipped(each.raw)] = sensor.calibration.saturation
-    gains = white_balance_from_patch(sensor.measure(mean), patch)
-    balanced = replace(sensor.calibration, white_balance=gains)
-    if balanced.exposure_us is None:
-        balanced = _exposed_like(balanced, frame)
-    cube = current.recalibrated(balanced).pipeline.process(mean)
-    white = cube.spectrum(patch.window) / level / exposure_ratio(frame, balanced)
-    return replace(balanced, white_reference=np.maximum(white, np.finfo(np.float32).tiny))
+    calibration = sensor.calibration
+    if calibration.exposure_us is None:
+        calibration = _exposed_like(calibration, frame)
+    spare = current.recalibrated(calibration).pipeline  # the loop's own is in use
+    return spare.take_white(replace(frame, raw=mean), patch, level).put_in(calibration)
 
 
 def _exposed_like(calibration: Calibration, frame: Frame) -> Calibration:

@@ -2,15 +2,15 @@
 
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
-from itertools import count
+from itertools import compress, count
 from pathlib import Path
 
 from snapcube.errors import SnapcubeError
 from snapcube.formats.arrays import reading
-from snapcube.formats.frames import FRAME_SUFFIXES, count_frames, read_frames
+from snapcube.formats.frames import FRAME_SUFFIXES, count_frames, read_frames, read_views
 from snapcube.formats.recordings import read_recorded_frame, recorded_files, recording_of
 from snapcube.sources.base import Frame, Source
 
@@ -28,27 +28,66 @@ class FileSource(Source):
         self.paths = [file for path in given for file in _files(Path(path))]
         if not self.paths:
             raise SnapcubeError("no frames to read; give at least one file or folder")
+        self._counts: dict[Path, int] = {}
 
     def __len__(self) -> int:
         """The number of frames. It reads each file's headers, once."""
-        return self._length
-
-    @cached_property
-    def _length(self) -> int:
-        return sum(1 if recording_of(path) else count_frames(path) for path in self.paths)
+        return sum(map(self._count, self.paths))
 
     def __iter__(self) -> Iterator[Frame]:
+        return self.only(None)
+
+    def names(self) -> Iterator[tuple[Path, list[str]]]:
+        """Each file, with the names of its frames."""
         taken: set[str] = set()
-        indices = count()
-        for path in self.paths:
-            if recording_of(path):
-                next(indices)
-                yield replace(read_recorded_frame(path), name=_claim(path.stem, taken))
-                continue
-            pages = count_frames(path)
-            for page, raw in enumerate(read_frames(path), start=1):
-                name = path.stem if pages == 1 else f"{path.stem}_{page:0{len(str(pages))}}"
-                yield Frame(raw, next(indices), time.time(), _claim(name, taken))
+        for path, stem in zip(self.paths, self._stems(), strict=True):
+            pages = self._count(path)
+            numbered = (f"{stem}_{page:0{len(str(pages))}}" for page in range(1, pages + 1))
+            yield path, [_claim(name, taken) for name in ([stem] if pages == 1 else numbered)]
+
+    def only(self, wanted: Container[str] | None) -> Iterator[Frame]:
+        """The frames of these names, or all. The others are not read."""
+        first = 0
+        for path, names in self.names():
+            pages = [page for page, name in enumerate(names) if wanted is None or name in wanted]
+            if pages:
+                yield from self._read(path, pages, names, first)
+            first += len(names)
+
+    def _stems(self) -> Iterator[str]:
+        return (path.stem for path in self.paths)
+
+    def _count(self, path: Path) -> int:
+        if path not in self._counts:
+            self._counts[path] = 1 if recording_of(path) else count_frames(path)
+        return self._counts[path]
+
+    def _read(self, path: Path, pages: list[int], names: list[str], first: int) -> Iterator[Frame]:
+        if recording_of(path):
+            yield replace(read_recorded_frame(path), name=names[0])
+            return
+        raws = compress(read_frames(path), map(set(pages).__contains__, count()))
+        for page, raw in zip(pages, raws, strict=False):
+            yield Frame(raw, first + page, time.time(), names[page])
+
+
+class ViewFiles(FileSource):
+    """For optics without a sensor: each file is one frame, whose `raw` holds (C, H, W) views."""
+
+    def __init__(self, paths: Iterable[str | Path], channels: int) -> None:
+        super().__init__(paths)
+        self._channels = channels
+
+    def _stems(self) -> Iterator[str]:
+        uses = Counter(path.stem.casefold() for path in self.paths)
+        for number, path in enumerate(self.paths, start=1):
+            yield path.stem if uses[path.stem.casefold()] == 1 else f"{path.stem}-{number}"
+
+    def _count(self, path: Path) -> int:
+        return 1
+
+    def _read(self, path: Path, pages: list[int], names: list[str], first: int) -> Iterator[Frame]:
+        yield Frame(read_views(path, self._channels), first, 0.0, names[0])
 
 
 def _claim(name: str, taken: set[str]) -> str:

@@ -1,0 +1,40 @@
+"""A saved cube's `info`, read without its values."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+
+from snapcube.formats.array_cubes import description_path
+from snapcube.formats.arrays import reading
+from snapcube.formats.saving import output_files
+from snapcube.formats.stored import read_header
+
+
+def read_info(path: Path) -> dict[str, Any]:
+    """For the `path` that was given to `Cube.save`."""
+    with reading(path):
+        return dict(json.loads(_description(output_files(path)[0]))["info"])
+
+
+def _description(path: Path) -> str:
+    suffix = path.suffix.lower()
+    if suffix == ".hdr":
+        (text,) = re.findall(r"\nsnapcube = \{([^}]*)\}", read_header(path))
+        return unquote("".join(text.split()))
+    if suffix == ".npy":
+        return read_header(description_path(path))
+    if suffix == ".npz":
+        with np.load(path, allow_pickle=False) as archive:
+            return str(archive["snapcube"])
+    if suffix == ".png":
+        from PIL import Image
+
+        with Image.open(path) as picture:
+            return picture.info["snapcube"]
+    import tifffile
+
+    return tifffile.tiffcomment(path) or ""

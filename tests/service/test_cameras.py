@@ -1,0 +1,69 @@
+"""Every bundled camera, through the commands and the service."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+
+from commands.harness import snapcube
+from service.harness import act, wait_until
+from snapcube import read_cube
+from snapcube.cameras import bundled_names, open_camera
+from snapcube.commands import options
+from snapcube.formats.recordings import recorded_calibration
+from snapcube.service.messages import unpack
+from snapcube.service.pictures import render
+from snapcube.service.view import View
+from truth import decibels
+
+CUBES = {"array": (80, 100), "cassi": (160, 140)}  # of a 200×160 frame
+each_camera = pytest.mark.parametrize("camera", bundled_names())
+
+
+def test_the_help_names_them_all():
+    assert sorted(re.split(", | or ", options.BUNDLED)) == bundled_names()
+
+
+@each_camera
+def test_the_commands_run(camera, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    chosen = "-c", camera, "-m", "linear", "--device", "cpu"
+    assert snapcube("demo", *chosen, "--size", "200x160", "--seconds", 0, "--port", 0) is None
+    assert float(re.search(r"([\d.]+) dB PSNR", capsys.readouterr().out)[1]) > 17
+    cube = read_cube("snapcube-demo/cube.hdr")
+    assert cube.shape[1:] == CUBES.get(camera, (160, 200))
+
+    np.savez("optics.npz", **open_camera(camera).optics.to_arrays())
+    (tmp_path / "scenes").mkdir()
+    np.save("scenes/smooth.npy", cube.data[:, :80, :90])
+    assert snapcube("evaluate", "scenes", "-c", "optics.npz", "-m", "linear", "--json") is None
+    assert json.loads(capsys.readouterr().out)["mean"]["psnr"] > 20
+
+
+@each_camera
+def test_a_snapshot_gives_the_live_reflectance_again(camera, serve, tmp_path, capsys):
+    service = serve(camera=camera, source={"simulated": {"size": "200x160", "fps": 20}})
+    loop, url = service.loop, service.server.url
+    result = wait_until(lambda: loop.result)
+    assert result.cube.info["flags"] == []
+    assert decibels(result.cube.data, result.capture.frame.truth) > 17
+    for view in View(mode="raw"), View(mode="raw", zoom=(0.3, 0.3)):
+        assert unpack(render(view, result.capture))[0]["apertures"]
+
+    card = loop.source.white_patch
+    act(url, "white", patch=str(card), level=0.9)
+    act(url, "reflectance", on=True)
+    wait_until(lambda: loop.result.cube.quantity == "reflectance")
+    folder = act(url, "snapshot")["folder"]
+    live = read_cube(f"{folder}/cube.hdr")
+    assert live.spectrum(card.window).mean() == pytest.approx(0.9, rel=0.1)
+    assert live.info["calibration"] == recorded_calibration(folder).fingerprint
+
+    again = tmp_path / "again.npz"
+    chosen = "-m", "linear", "--reflectance", "--residual"
+    assert snapcube("reconstruct", folder, *chosen, "-o", again) is None
+    np.testing.assert_allclose(read_cube(again).data, live.data, atol=1e-4)
+    printed = float(re.search(r"\d: residual (.+)", capsys.readouterr().out)[1])
+    assert printed == pytest.approx(read_cube(again).info["residual"], abs=1e-4)
+    assert 0 < printed < 0.15
