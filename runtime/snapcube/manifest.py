@@ -46,7 +46,24 @@ class Colourist(Section):
     rounds: list[Annotated[int, Field(ge=1, le=100)]] = Field(min_length=1)  # iterations in each
 
 
-Network = Annotated[Refiner | Direct | Colourist, Field(discriminator="takes")]
+class Unrolled(Section):
+    """After some ADMM, improves the scene in stages, each time told how the views disagree.
+
+    From the (1, K, H, W) scene, the change that the optics ask for, the (1, 1, H, W) mask and the
+    (1, memory, H/2, W/2) notes of the last stage, the graph gives a better scene, new notes, and
+    the (1, 1, H/2, W/2) root of that scene's squared error.
+    """
+
+    takes: Literal["change"] = "change"
+    graph: FileName = "network.onnx"
+    multiple: Multiple
+    halo: Halo
+    iterations: int = Field(ge=0, le=100)
+    stages: int = Field(ge=1, le=100)
+    memory: int = Field(ge=1, le=1024)
+
+
+Network = Annotated[Refiner | Direct | Colourist | Unrolled, Field(discriminator="takes")]
 
 
 class Architecture(Section):

@@ -10,10 +10,9 @@ from torch.nn import functional
 
 from snapcube.backends import Array, like, to_host
 from snapcube.optics.mosaic import BAYER_CELLS, Demosaic, mosaicked
-from snapcube.solvers import residual_variable
 from snapcube.solvers.admm import Admm, working_level
 from snapcube.solvers.coloured import COLOUR_BIN, Round, rounds
-from snapcube_export.training.course import Course
+from snapcube_export.training.doubt import DoubtingCourse
 from snapcube_export.training.losses import spectral_loss
 from snapcube_export.training.replay import Replay
 
@@ -23,7 +22,7 @@ _SCENES_PER_CAMERA = 3
 _MOSAIC_SHARE = 0.35  # of a colour camera's scenes
 
 
-class ColouristCourse(Course):
+class ColouristCourse(DoubtingCourse):
     """Each round is an example of its own, made with the network as it stands.
 
     No gradient passes through ADMM, so a step costs no more than one pass of the network.
@@ -36,7 +35,6 @@ class ColouristCourse(Course):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._on = np.empty(0, np.float32) if self.device.type == "cpu" else self.basis
-        self._alphas = self.network.denoiser.schedule.alphas().astype(np.float32)
         self._replay = Replay(self._examples(), self.device, self.rng, reuse=3.5, capacity=600)
 
     def _captures(self, rng: np.random.Generator) -> Iterator[Any]:
@@ -74,29 +72,8 @@ class ColouristCourse(Course):
     def loss(self) -> Tensor:
         scene, belief, truth = self._replay.batch(4, _CROP_SIDE)
         belief, estimate, error = self.network(scene, belief)
-        missed = (estimate.detach() - truth).flatten(2)
-        squared = (missed * (self.basis.T @ self.basis @ missed)).sum(1).view_as(error)
-        # A Gaussian's likelihood would let one bad miss drown the batch.
-        surprise = (squared.clamp(min=0).sqrt() / error + error.log()).mean()
         binned = functional.avg_pool2d(truth, COLOUR_BIN)
         colour = binned[:, 1:] / (binned[:, :1].abs() + 0.005)
-        hints = surprise / 20 + functional.smooth_l1_loss(belief[:, 1:], colour, beta=0.3) / 10
-        denoising = self._denoising_loss(estimate.detach(), error.detach(), truth)
+        hint = functional.smooth_l1_loss(belief[:, 1:], colour, beta=0.3) / 10
         fit = 10 * spectral_loss(estimate, truth, self.basis, angle_weight=0.03)
-        return fit + hints + denoising / 2
-
-    def _denoising_loss(self, estimate: Tensor, error: Tensor, truth: Tensor) -> Tensor:
-        missed = (truth - estimate) / (residual_variable.UNIT * error)
-        clean, estimate, error = (
-            functional.avg_pool2d(part, residual_variable.BIN) for part in (missed, estimate, error)
-        )
-        clean, noise, count = clean.clamp(-6, 6), torch.randn_like(clean), len(clean)
-        # One timestep from each part of the schedule steadies a small batch.
-        places = self.rng.permutation(count) + self.rng.random(count)
-        timesteps = (places / count * len(self._alphas)).astype(int)
-        alphas = self.tensor(self._alphas[timesteps]).view(-1, 1, 1, 1)
-        signal, spread = alphas.sqrt(), (1 - alphas).sqrt()
-        given = signal * clean + spread * noise, residual_variable.condition(estimate, error)
-        with self.network.reduced_precision(clean):
-            velocity = self.network.denoiser(*given, self.tensor(timesteps).float())
-        return functional.mse_loss(velocity.float(), signal * noise - spread * clean)
+        return fit + hint + self.doubt_loss(estimate, error, truth)

@@ -8,10 +8,10 @@ import numpy as np
 
 from snapcube.backends import Array, namespace
 from snapcube.errors import SnapcubeError
-from snapcube.optics.coded_linear import CodedLinear
 from snapcube.optics.coded_operator import CodedOperator
 from snapcube.optics.description import MAX_PSF_SIDE, Optics
 from snapcube.optics.operator import HOST, Statistics
+from snapcube.optics.solved import SolvedLinear
 from snapcube.tiling import Shape, Window
 
 MAX_MASK_PIXELS = 2**24
@@ -131,8 +131,8 @@ class CodedOptics(Optics):
         noise_scale: float = 1.0,
         sharp: int | None = None,
         multiple: int = 2,
-    ) -> CodedLinear:
-        return CodedLinear(self, prior, noise_scale, sharp, multiple)
+    ) -> SolvedLinear:
+        return SolvedLinear(self, prior, noise_scale, sharp, multiple)
 
     def gap_filler(self, prior: Statistics) -> Callable[..., Array]:
-        return CodedLinear(self, prior).filled
+        return SolvedLinear(self, prior).filled

@@ -4,6 +4,7 @@ In a spectral basis, `A Aᵀ` is not diagonal. Averaged over masks, though, it i
 rows, and the inverse of that takes a scene most of the way to the measurement in one go.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -120,31 +121,48 @@ class CodedOperator(Operator):
 
         return step
 
+    def nudge(self, variance: float) -> Callable[[Array, CodedFit], Array]:
+        descend = _Descent(self, 1 / variance)
+        return lambda scene, fit: descend(fit.views - self._light(scene), fit.known)[1]
 
-class _Round:
-    """One round of ADMM. `spread` and the noise's `weight` are relative to the coupling."""
 
-    def __init__(self, operator: CodedOperator, spread: np.ndarray, weight: float) -> None:
-        self._operator, self._noise = operator, float(operator.noise_sigma[0] ** 2 * weight)
-        whitening = 1 / (operator._mean_gram + self._noise)
+class _Descent:
+    """One step toward the least change that explains what is `missed`, within the noise."""
+
+    def __init__(self, operator: CodedOperator, noise_weight: float) -> None:
+        self._adjoint, self.noise = operator.adjoint, float(operator.noise_sigma[0] ** 2)
+        self.noise *= float(noise_weight)
+        whitening = 1 / (operator._mean_gram + self.noise)
         self._whitening = like(whitening.astype(np.float32), operator.mask)
-        self._smoothing = like((spread / (spread + 1)).astype(np.float32), operator.mask)
 
-    def __call__(self, fit: CodedFit, force: Array | float = 0.0) -> tuple[Array, CodedFit]:
-        operator, xp, fast = self._operator, namespace(fit.scene), kernels(fit.scene)
-        shape, width = operator.scene_shape, fit.views.shape[-1]
+    def __call__(self, missed: Array, known: Array) -> tuple[Array, Array]:
+        """The step in the views' domain, and its adjoint."""
+        xp, fast, width = namespace(missed), kernels(missed), missed.shape[-1]
 
         def along_rows(products: Array) -> Array:
             return xp.sum(products, axis=(-3, -1), keepdims=True)
 
-        missed = fit.known * (fit.views - operator._light(fit.scene)) - self._noise * fit.dual
-        way = fit.known * fast.row_images(fast.row_spectra(missed, width) * self._whitening, width)
-        move = operator.adjoint(way)
+        spectra = fast.row_spectra(known * missed, width) * self._whitening
+        way = known * fast.row_images(spectra, width)
+        move = self._adjoint(way)
         # Rows share no light, so each goes as far as is best for it.
-        bend = along_rows(move * move) + self._noise * along_rows(way * way) + 1e-30
+        bend = along_rows(move * move) + self.noise * along_rows(way * way) + 1e-20
         length = along_rows(way * missed) / bend
-        move = move * length
+        return way * length, move * length
+
+
+class _Round:
+    """One round of ADMM. `spread` and `noise_weight` are relative to the coupling."""
+
+    def __init__(self, operator: CodedOperator, spread: np.ndarray, noise_weight: float) -> None:
+        self._operator, self._descend = operator, _Descent(operator, noise_weight)
+        self._smoothing = like((spread / (spread + 1)).astype(np.float32), operator.mask)
+
+    def __call__(self, fit: CodedFit, force: Array | float = 0.0) -> tuple[Array, CodedFit]:
+        fast, shape = kernels(fit.scene), self._operator.scene_shape
+        missed = fit.views - self._operator._light(fit.scene) - self._descend.noise * fit.dual
+        way, move = self._descend(missed, fit.known)
         push = fit.push + move
         spectra = fast.rfft2(fit.scene + move + push + force, shape)
         scene = fast.irfft2(spectra * self._smoothing, shape)
-        return scene, fit._replace(dual=fit.dual + length * way, push=push, scene=scene)
+        return scene, fit._replace(dual=fit.dual + way, push=push, scene=scene)

@@ -17,11 +17,14 @@ from snapcube.errors import SnapcubeError
 from snapcube.optics.gaps import GapFiller
 from snapcube.optics.lenses import LensOperator
 from snapcube.optics.operator import HOST, Operator, Statistics
-from snapcube.optics.wiener import WienerFilter
+from snapcube.optics.solved import SolvedLinear
+from snapcube.optics.wiener import MISMATCH, WienerFilter
 from snapcube.tiling import Shape, Window
 
 MAX_VIEWS, MAX_BANDS, MAX_PSF_SIDE = 64, 1024, 1025
 _NOISE_FLOOR = 1e-4  # of white; keeps noise-free optics invertible
+# A filter that amplifies more than this rings at the border, unless what lies beyond is solved for.
+_RINGING_GAIN, _BORDER_SWEEPS = 25.0, 20
 _CHROMATIC = 0.25  # of the light: a lens whose PSFs differ by more than this encodes the spectrum
 
 
@@ -204,7 +207,10 @@ class Optics:
         multiple: int = 2,
     ) -> Wiener:
         """The best linear estimate, for a tile from `in_tiles` with this `multiple`."""
-        return WienerFilter(self, prior, noise_scale, sharp)
+        fixed = WienerFilter(self, prior, noise_scale, sharp)
+        if sharp is None and np.linalg.norm(fixed.taps) * self.white_levels.mean() > _RINGING_GAIN:
+            return SolvedLinear(self, prior, noise_scale, sweeps=_BORDER_SWEEPS, mismatch=MISMATCH)
+        return fixed
 
     def gap_filler(self, prior: Statistics) -> Callable[..., Array]:
         """From a measurement, to its views with the most likely value in each gap."""

@@ -1,5 +1,6 @@
 """Lenses with shift-invariant PSFs: one aperture or many."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -73,6 +74,11 @@ class LensOperator(Operator):
 
         mean_filter = like(variance(*frequencies(self.scene_shape)), self.transfer)
         return partial(self.step(covariance, noise_scale, _PULL_SWEEPS), mean_filter=mean_filter)
+
+    def nudge(self, variance: float) -> Callable[[Array, LensFit], Array]:
+        white = variance * np.eye(self.transfer.shape[1])
+        step = self.step(lambda down, across: white, sweeps=_PULL_SWEEPS)
+        return lambda scene, fit: step(scene, fit)[0] - scene
 
     def _surround(self, views: Array) -> Array:
         """Views on the scene's canvas, with their edges repeated as a guess at what lies beyond."""

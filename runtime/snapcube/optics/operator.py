@@ -66,6 +66,10 @@ class Operator(ABC):
     def pull(self, variance: Variance, noise_scale: float = 1.0) -> Step:
         """`step`, for a solver that iterates: it is given `m / S`, and may go only part way."""
 
+    @abstractmethod
+    def nudge(self, variance: float) -> Callable[[Array, Fit], Array]:
+        """The change that takes a scene toward the views, if its errors are white noise."""
+
     def crop(self, scene: Array) -> Array:
         (height, width), margin = self.frame, self.margin
         return scene[..., margin : margin + height, margin : margin + width]

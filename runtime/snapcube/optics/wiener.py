@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _SMALLEST_REACH = 64
 # Views that nearly repeat each other would otherwise amplify every small error without bound.
-_MISMATCH = 0.01
+MISMATCH = 0.01
 
 
 class WienerFilter:
@@ -36,7 +36,7 @@ class WienerFilter:
         reach = max(_SMALLEST_REACH, 2 * optics.reach)
         side = 2 * (reach - optics.reach)
         operator = LensOperator(optics, prior.basis, (side, side), multiple=4)
-        step = operator.step(prior.covariance, noise_scale, mismatch=_MISMATCH)
+        step = operator.step(prior.covariance, noise_scale, mismatch=MISMATCH)
         gain = step.gain * operator.to_frame
         self.taps = scipy.fft.fftshift(scipy.fft.irfft2(gain, operator.scene_shape), (-2, -1))
         self.reach = self.taps.shape[-1] // 2

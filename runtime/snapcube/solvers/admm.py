@@ -4,6 +4,8 @@ Each iteration shrinks the scene's gradients, and then takes the closed-form ste
 comes closest to those gradients while it agrees with the measurement.
 """
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +22,7 @@ _THRESHOLD = 0.04
 _EDGE = 0.02  # gradients much larger than this are hardly shrunk
 _LEAK = 1e-4  # holds the frequencies that gradients say nothing about
 _NOISE_SCALE = 2.0
+_ERROR = 0.02  # of a coefficient, once a few iterations are done
 LEVEL_OVER_PEAK = 2.5
 
 
@@ -40,9 +43,15 @@ def _variance(down: np.ndarray, across: np.ndarray) -> np.ndarray:
 class Admm:
     """For one size of cube. `basis` is whitened, and its first vector is brightness."""
 
-    def __init__(self, optics: Optics, basis: np.ndarray, frame: Shape, on: Array) -> None:
-        self.operator, self._rank = optics.operator(basis, frame, on=on), basis.shape[1]
+    def __init__(
+        self, optics: Optics, basis: np.ndarray, frame: Shape, on: Array, multiple: int = 1
+    ) -> None:
+        self.operator, self._rank = optics.operator(basis, frame, multiple, on), basis.shape[1]
         self._pull = self.operator.pull(_variance, _NOISE_SCALE)
+
+    @cached_property
+    def nudge(self) -> Callable[[Array, Fit], Array]:
+        return self.operator.nudge(_ERROR**2)
 
     def start(self, views: Array, valid: Array | None, last: State | None = None) -> State:
         """Begin at a linear estimate, or where the `last` frame ended."""

@@ -25,13 +25,16 @@ class _Memory(NamedTuple):
 
 
 class IterativeSolver(Solver):
-    def __init__(self, optics: Optics, basis: np.ndarray, halo: int, longest_tile: int) -> None:
-        self.basis, self._optics = basis, optics
+    def __init__(
+        self, optics: Optics, basis: np.ndarray, halo: int, longest_tile: int, multiple: int = 1
+    ) -> None:
+        self.basis, self._optics, self._multiple = basis, optics, multiple
         self._tiling = longest_tile, 2 * optics.reach + halo, 1
         self._plan = LastPlan(self._make_plan)
 
     def _make_plan(self, views: Shape, on: Array) -> tuple[Admm, Callable[..., Any]]:
-        return Admm(self._optics, self.basis, self._optics.cube_shape(views), on), repeater(on)
+        frame = self._optics.cube_shape(views)
+        return Admm(self._optics, self.basis, frame, on, self._multiple), repeater(on)
 
     @abstractmethod
     def _solve_tile(

@@ -7,6 +7,7 @@ from snapcube.solvers.base import Solver
 from snapcube.solvers.coloured import ColouredSolver
 from snapcube.solvers.direct import DirectSolver
 from snapcube.solvers.refined import RefinedSolver
+from snapcube.solvers.unrolled import UnrolledSolver
 
 
 def network_solver(optics: Optics, model: Model, device: Device) -> Solver:
@@ -17,4 +18,6 @@ def network_solver(optics: Optics, model: Model, device: Device) -> Solver:
         return RefinedSolver(optics, model.prior, spec, engine)
     if spec.takes == "scene":
         return ColouredSolver(optics, model.prior, spec, engine)
+    if spec.takes == "change":
+        return UnrolledSolver(optics, model.prior, spec, engine)
     return DirectSolver(optics, model.prior, spec, engine)

@@ -9,7 +9,7 @@ from snapcube.backends import Array, kernels, namespace
 from snapcube.denoiser_manifest import Residual
 from snapcube.devices import Device
 from snapcube.errors import SnapcubeError
-from snapcube.manifest import Colourist
+from snapcube.manifest import Colourist, Unrolled
 from snapcube.measurement import Measurement
 from snapcube.models import Model
 from snapcube.optics import Optics
@@ -35,7 +35,7 @@ class ResidualDenoiser(Denoiser):
         def covariance(down: np.ndarray, across: np.ndarray) -> np.ndarray:
             return _STEP_VARIANCE * model.prior.covariance(down, across)
 
-        if not isinstance(model.manifest.network, Colourist):
+        if not isinstance(model.manifest.network, Colourist | Unrolled):
             raise SnapcubeError(f"{model.folder} lacks its denoiser's network; export it again")
         if stride:
             logger.warning("stride has no effect: this denoiser sees the whole frame, not patches")

@@ -1,6 +1,6 @@
-"""The best linear estimate behind a coded aperture. No fixed filter gives it, so it iterates."""
+"""The best linear estimate, solved for on each frame, where no fixed filter gives it."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from snapcube.backends import Array, LastPlan, kernels, namespace
 from snapcube.measurement import Measurement
@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from snapcube.optics.description import Optics
 
 
-class CodedLinear:
-    reach = 0
+class SolvedLinear:
+    """`options` are those of the operator's step."""
 
     def __init__(
         self,
@@ -21,13 +21,14 @@ class CodedLinear:
         noise_scale: float = 1.0,
         sharp: int | None = None,
         multiple: int = 1,
+        **options: Any,
     ) -> None:
         def make_plan(views: Shape, on: Array) -> tuple[Operator, Step]:
             operator = optics.operator(prior.basis, optics.cube_shape(views), on=on)
-            return operator, operator.step(prior.covariance, noise_scale)
+            return operator, operator.step(prior.covariance, noise_scale, **options)
 
         self._rank, self._sharp, self._multiple = prior.basis.shape[1], sharp, multiple
-        self._plan = LastPlan(make_plan)
+        self.reach, self._plan = 4 * optics.reach, LastPlan(make_plan)
 
     def _solve(self, views: Array, valid: Array | None) -> tuple[Operator, Array]:
         operator, step = self._plan(tuple(views.shape[-2:]), views)
