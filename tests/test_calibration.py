@@ -128,7 +128,7 @@ def test_a_bad_field_is_named(changes, cause):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"snapcube_calibration": 2, "dark": None}, "format 2.*upgrade"),
+        ({"snapcube_calibration": 3, "dark": None}, "format 3.*upgrade"),
         ({"snapcube_calibration": "one"}, "version"),
         ({"snapcube_calibration": None}, "not a calibration"),
         ({"flat": None}, "lacks 'flat'"),

@@ -1,16 +1,17 @@
 """How good the spectra are: expected on generated scenes, and real on known targets."""
 
+from pathlib import Path
+
 import numpy as np
 
 from snapcube import metrics
 from snapcube.colour import encode_srgb, srgb_matrix
 from snapcube.cube import Cube
 from snapcube.errors import SnapcubeError
+from snapcube.evaluation import generated_scenes, trials
 from snapcube.frontend import Region
-from snapcube.optics import LensOperator
 from snapcube.pipeline import Pipeline
 from snapcube.sources import Frame
-from snapcube.synthetic.scenes import generate_scene
 from snapcube_calib import checker
 from snapcube_calib.captures import Captures, Shot, settings_of, shots_in
 from snapcube_calib.description import Reading
@@ -24,17 +25,13 @@ _STORED_WHITE = "Relative to the calibration's white reference."
 _PATCH_SHARE = 0.4  # of the distance between patches: the side of the square that is read
 
 
-def expected_accuracy(pipeline: Pipeline) -> dict[str, float]:
+def expected_accuracy(pipeline: Pipeline, model: str | Path | None) -> dict[str, float]:
     """Mean scores through the calibrated optics and noise. They cannot show a wrong calibration."""
-    optics, rng, scores = pipeline.camera.optics, np.random.default_rng(1), []
-    nm, side = optics.wavelengths_nm, SCENE_SIDE + 2 * optics.reach
-    camera = LensOperator(optics, np.eye(len(nm)), (SCENE_SIDE, SCENE_SIDE))
-    for _ in range(SCENES):
-        scene = generate_scene((side, side), nm, rng)
-        views = camera.forward(scene)
-        views += optics.noise_sigma[:, None, None] * rng.standard_normal(views.shape, np.float32)
-        estimate, truth = pipeline.reconstruct(views).data, camera.crop(scene)
-        scores.append((metrics.psnr(estimate, truth), metrics.sam(estimate, truth)))
+    if (optics := pipeline.camera.optics.sized((SCENE_SIDE,) * 2)) is not pipeline.camera.optics:
+        pipeline = Pipeline(optics, pipeline.method, model, "cpu")
+    scenes = generated_scenes(optics, SCENES, SCENE_SIDE)
+    pairs = trials(lambda views: pipeline.reconstruct(views).data, optics, scenes)
+    scores = [(metrics.psnr(*pair), metrics.sam(*pair)) for pair in pairs]
     return dict(zip(("psnr", "sam"), np.mean(scores, 0).tolist(), strict=True))
 
 
@@ -60,22 +57,23 @@ class _Target:
 
     def __init__(self, captures: Captures, shots: list[Shot], radiance: Pipeline) -> None:
         self._captures, self._path = captures, shots[0].path
-        exposure_ms, gain_db = settings_of(shots[0], captures.description)
+        settings = settings_of(shots[0], captures.description)
         raw = mean_frame(captures, shots, radiance.camera.calibration())
-        self._frame = Frame(
-            raw, 0, 0, exposure_us=exposure_ms and 1000 * exposure_ms, gain_db=gain_db
-        )
+        self._frame = Frame(raw, 0, 0, **settings._asdict())
         with about(self._path):
-            self._saturated = radiance.measure(self._frame).saturated
+            saturated = radiance.measure(self._frame).saturated
             self._cube = radiance.process(self._frame)
-        self._nm = self._cube.wavelengths_nm
+        self._saturated = None if saturated is None else saturated.any(0)
+        self._nm, self._lit_by = self._cube.wavelengths_nm, radiance.camera.optics.lit_by
 
     def _spectrum(self, cube: Cube, region: Region) -> np.ndarray:
-        inside = np.zeros(cube.shape[1:], bool)
-        region.cut(inside)[...] = True
-        if self._saturated is not None and self._saturated[:, inside].any(0).mean() > 0.01:
+        region.check(cube.shape[1:])
+        if (
+            self._saturated is not None
+            and self._saturated[self._lit_by(region.window)].mean() > 0.01
+        ):
             raise SnapcubeError(f"the region {region} is saturated; shorten the exposure")
-        return cube.spectrum(inside)
+        return cube.spectrum(region.window)
 
     def as_checker(self, reflectance: Pipeline) -> Comparison:
         with about(self._path):

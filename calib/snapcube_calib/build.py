@@ -6,14 +6,16 @@ from pathlib import Path
 
 from snapcube.calibration import Calibration
 from snapcube.errors import SnapcubeError
+from snapcube.optics import CodedOptics
 from snapcube.pipeline import Pipeline
 from snapcube_calib.accuracy import compare_with_targets, expected_accuracy
 from snapcube_calib.captures import EXTRAS, STEPS, UNFINISHED_FILE, Captures
 from snapcube_calib.findings import Findings
 from snapcube_calib.geometry import Chart
+from snapcube_calib.mask import measure_mask
 from snapcube_calib.noise import solver_noise
 from snapcube_calib.off_axis import measure_field
-from snapcube_calib.sensor import measure_sensor
+from snapcube_calib.sensor import is_coded, measure_sensor
 from snapcube_calib.spectral import has_optics, measure_optics
 from snapcube_calib.white import WhiteTarget
 
@@ -38,18 +40,22 @@ def calibrate_folder(
     calibration = measure_sensor(captures, base, findings)
 
     show(0.2, "Registering the views")
-    shots = captures.shots("chart") if calibration.optics.channels > 1 else []
+    shots = captures.shots("chart") if len(calibration.layout.boxes) > 1 else []
     if chart := Chart(captures, shots, calibration) if shots else None:
         calibration = chart.register(calibration, base is None, findings)
         findings.measured.append("chart")
     show(0.3, "PSFs and response")
-    calibration = measure_optics(captures, calibration, base is None, findings)
+    if coded := is_coded(captures, base):
+        calibration = measure_mask(captures, calibration, findings)
+    else:
+        calibration = measure_optics(captures, calibration, base is None, findings)
     if chart:
         calibration = chart.refine(calibration, findings)
-    if {"dark", "flat", "psf", "response"} & set(findings.measured):
+    if not coded and {"dark", "flat", "psf", "response"} & set(findings.measured):
         optics = replace(calibration.optics, noise_sigma=solver_noise(calibration))
         calibration = replace(calibration, optics=optics)
-    measure_field(captures, calibration, findings)
+    if not coded:
+        measure_field(captures, calibration, findings)
 
     show(0.7, "White")
     shots = captures.shots("white")
@@ -71,7 +77,7 @@ def calibrate_folder(
         calibration = white.refer(calibration, pipeline)
 
     show(0.8, "Checking accuracy")
-    findings.method, findings.expected = pipeline.method, expected_accuracy(pipeline)
+    findings.method, findings.expected = pipeline.method, expected_accuracy(pipeline, model)
     if has_targets:
         reflectance = Pipeline(calibration, pipeline.method, model, "cpu", reflectance=True)
         compare_with_targets(captures, pipeline, reflectance, findings)
@@ -88,22 +94,32 @@ def _check_complete(captures: Captures, base: Calibration | None) -> None:
     if (folder / UNFINISHED_FILE).exists():
         raise SnapcubeError(f"the capture in {folder} was interrupted; finish it with --capture")
     if base:
-        if description.layout not in (None, base.layout.grid):
+        same_kind = description.mosaic in (None, base.layout.mosaic) and (
+            not description.mask or isinstance(base.optics, CodedOptics)
+        )
+        if description.layout not in (None, base.layout.grid) or not same_kind:
             raise SnapcubeError(
-                f"{captures.description_path} has another layout than the calibration; correct "
-                "it, or calibrate afresh"
+                f"{captures.description_path} has another layout, mosaic or kind of optics than "
+                "the calibration; correct it, or calibrate afresh"
             )
         return
+    if description.mask and not (captures.shots("dark") and captures.wants("psf")):
+        raise SnapcubeError(
+            f"{folder / 'dark'} is missing; capture frames with the lens capped, or for captures "
+            "that are already corrected, import the mask alone with --mask"
+        )
     if description.layout is None or description.bit_depth is None:
         raise SnapcubeError(
             f"{captures.description_path} must give the layout and bit_depth, as in "
             "'layout: [2, 2]' and 'bit_depth: 12'; to change part of a calibration, use --update"
         )
+    if description.mask:
+        return
     needs = {
         "dark": "frames with the lens capped",
         "flat": "frames of an evenly lit white surface",
         "chart": "a frame of a checkerboard or any flat, textured scene",
-        "psf": "a sweep named like 550nm_16ms.tif, or a stack such as psf.npy",
+        "psf": "a sweep named like 550nm_16ms.tif, a stack such as psf.npy, or psf: ideal",
     }
     if description.layout == (1, 1):
         del needs["chart"]

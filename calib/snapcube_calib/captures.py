@@ -12,6 +12,7 @@ from snapcube.errors import SnapcubeError
 from snapcube.formats.arrays import reading
 from snapcube.formats.curves import Curves, read_curves
 from snapcube.formats.frames import FRAME_SUFFIXES, read_frames
+from snapcube.reflectance import Exposure
 from snapcube.sources.files import FileSource
 from snapcube_calib.description import Description, read_description
 
@@ -155,20 +156,10 @@ class Captures:
         return frame
 
     def curves(self, reference: str) -> Curves:
-        """A table beside camera.yaml, or one column of it, as in "filters.csv:Green"."""
-        name, _, column = reference.rpartition(":")
-        if not name or (self.folder / reference).is_file():
-            return read_curves(self.folder / reference)
-        return read_curves(self.folder / name.strip()).column(column)
+        return named_curves(reference, self.folder)
 
     def curve(self, reference: str) -> Curves:
-        curves = self.curves(reference)
-        if len(curves.values) > 1:
-            raise SnapcubeError(
-                f"{curves.path} has several curves ({curves.listing}); choose one in "
-                f"{self.description_path.name}, as in {reference}:{curves.names[0]}"
-            )
-        return curves
+        return named_curve(reference, self.folder)
 
     def table(self, name: str) -> str | None:
         """The name of the table that lies in the folder under its usual name, such as lamp.csv."""
@@ -176,11 +167,30 @@ class Captures:
         return path.name if path else None
 
 
+def named_curves(reference: str, folder: Path) -> Curves:
+    """A table, or one column of it, as in "filters.csv:Green"."""
+    name, _, column = reference.rpartition(":")
+    if not name or (folder / reference).is_file():
+        return read_curves(folder / reference)
+    return read_curves(folder / name.strip()).column(column)
+
+
+def named_curve(reference: str, folder: Path) -> Curves:
+    curves = named_curves(reference, folder)
+    if len(curves.values) > 1:
+        raise SnapcubeError(
+            f"{curves.path} has several curves ({curves.listing}); choose one, as in "
+            f"{reference}:{curves.names[0]}"
+        )
+    return curves
+
+
 def shots_in(place: Path) -> list[Shot]:
     return [Shot.named(path) for path in FileSource(place).paths]
 
 
-def settings_of(shot: Shot, description: Description) -> tuple[float | None, float | None]:
-    """Exposure in ms and gain in dB: from the file's name, or else from camera.yaml."""
+def settings_of(shot: Shot, description: Description) -> Exposure:
+    """From the file's name, or else from camera.yaml."""
     gain = description.gain_db if shot.gain_db is None else shot.gain_db
-    return shot.exposure_ms or description.exposure_ms, gain
+    exposure_ms = shot.exposure_ms or description.exposure_ms
+    return Exposure(exposure_ms and 1000 * exposure_ms, gain)

@@ -1,7 +1,7 @@
 """snapcube calibrate"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, echo
 
@@ -19,7 +19,11 @@ def calibrate(
     ] = None,
     output: Annotated[
         Path | None,
-        Option("--output", "-o", help="Default: camera.calib, or the file given to --update."),
+        Option(
+            "--output",
+            "-o",
+            help="Default: camera.calib, the file given to --update, or camera.npz for a mask.",
+        ),
     ] = None,
     update: Annotated[
         Path | None, Option(help="A calibration to start from: only what was captured changes.")
@@ -37,11 +41,39 @@ def calibrate(
     producer: Annotated[Path | None, Option(help="For capture: a GenTL .cti file.")] = None,
     serial: Annotated[str | None, Option(help="For capture: which camera.")] = None,
     pixel_format: Annotated[str | None, Option(help="For capture: such as Mono12p.")] = None,
+    mask: Annotated[
+        Path | None,
+        Option(help="In place of captures: a coded aperture's measured mask, to make optics of."),
+    ] = None,
+    step: Annotated[
+        int | None, Option(help="For a mask: pixels to the right from one band to the next.")
+    ] = None,
+    wavelengths: Annotated[
+        str | None, Option(help="For a mask: the bands in nm, as a list or first:step:last.")
+    ] = None,
+    response: Annotated[
+        str | None, Option(help="For a mask: a table of the response. Default: flat.")
+    ] = None,
+    noise: Annotated[
+        float | None, Option(help="For a mask: the noise, with white at 1. Default: 0.006.")
+    ] = None,
     method: options.Method = None,
     model: options.Model = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Calibrate a camera from bench captures, and write a report."""
+    """Calibrate a camera from bench captures, and write a report; or import a measured mask."""
+    camera = {"producer": producer, "serial": serial, "pixel_format": pixel_format}
+    if mask:
+        if any([folder, update, only, report, capture, config, method, model, *camera.values()]):
+            raise SnapcubeError(
+                "--mask makes optics alone; to calibrate the sensor too, name the mask in the "
+                "folder's camera.yaml"
+            )
+        given = {"mask": str(mask), "step": step, "bands_nm": wavelengths, "noise": noise}
+        return _import_mask(given, response, output or Path("camera.npz"), overwrite)
+    if any(value is not None for value in (step, wavelengths, response, noise)):
+        raise SnapcubeError("--step, --wavelengths, --response and --noise need --mask; add it")
+
     from snapcube.calibration import Calibration
     from snapcube.commands.progress import progress_bar
     from snapcube.formats.atomic import atomic_paths, refuse_existing
@@ -56,7 +88,6 @@ def calibrate(
         refuse_existing(path, overwrite)
     steps, base = _steps(only), Calibration.load(update) if update else None
     capture, folder = capture or folder is None, folder or Path("captures")
-    camera = {"producer": producer, "serial": serial, "pixel_format": pixel_format}
     if capture:
         from snapcube_calib.guided import capture_folder
 
@@ -78,6 +109,34 @@ def calibrate(
         echo(f"{each.title}: {each.rms:.3f} RMS error in {each.quantity}.")
     for line in findings.advice:
         echo(f"- {line}")
+
+
+def _import_mask(
+    given: dict[str, Any], response: str | None, output: Path, overwrite: bool
+) -> None:
+    import numpy as np
+
+    from snapcube.formats.atomic import atomic_path
+    from snapcube.validation import validated
+    from snapcube_calib.captures import named_curve
+    from snapcube_calib.description import Description
+    from snapcube_calib.mask import import_mask
+
+    if not (given["step"] and given["bands_nm"]):
+        raise SnapcubeError("a mask needs its shear; add, say, --step 2 --wavelengths 450:10:650")
+    keys, path = validated(Description, given, "--mask"), Path(given["mask"])
+    if output.resolve() == path.resolve():
+        raise SnapcubeError(f"{output} would replace the mask; choose another output")
+    curves = [named_curve(response, Path())] if response else []
+    optics = import_mask(path, given["step"], keys.bands_nm or [], curves, keys.noise)
+    arrays: dict[str, Any] = optics.to_arrays()
+    with atomic_path(output, overwrite) as temporary, temporary.open("wb") as file:
+        np.savez(file, **arrays)
+    (height, width), bands = optics.mask.shape, len(optics.wavelengths_nm)
+    echo(
+        f"Wrote {output}. It takes corrected captures of {optics.view_shape((height, width))[1]}×"
+        f"{height} pixels, and gives {bands} bands of {width}×{height}."
+    )
 
 
 def _steps(only: str) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 import yaml
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from snapcube.calibration_fields import bayer_order
 from snapcube.config import GenICam, Rectangle, Section, Word
 from snapcube.errors import SnapcubeError
 from snapcube.formats.curves import nanometres
@@ -50,6 +51,13 @@ def _in_nanometres(values: list[float]) -> list[float]:
     return nm.tolist()
 
 
+def _order(name: str) -> str:
+    try:
+        return bayer_order(name)
+    except SnapcubeError as error:
+        raise ValueError(str(error)) from error
+
+
 def _counts(low: int, high: int) -> Any:
     return Field(ge=low, le=high)
 
@@ -77,6 +85,7 @@ class Reading(Section):
 
 class Description(Section):
     layout: Annotated[tuple[_Views, _Views], BeforeValidator(_pair)] | None = None
+    mosaic: Annotated[str, AfterValidator(_order)] | None = None
     boxes: list[Rectangle] | None = None
     bit_depth: Annotated[int, _counts(8, 16)] | None = None
     saturation: Annotated[int, _counts(1, 65535)] | None = None
@@ -84,7 +93,7 @@ class Description(Section):
     gain_db: float | None = Field(default=None, ge=-100, le=100)
     chart_squares: Annotated[tuple[_Squares, _Squares], BeforeValidator(_pair)] | None = None
 
-    bands_nm: Annotated[Wavelengths, AfterValidator(sorted)] | None = None
+    bands_nm: Wavelengths | None = None
     psf_size: Annotated[int, _counts(3, MAX_PSF_SIZE)] | None = None
     lamp: str | None = None
     psf: str | None = None
@@ -93,6 +102,10 @@ class Description(Section):
     response: Annotated[list[str], BeforeValidator(_list)] | None = None
     sensor_qe: str | None = None
     flat_light: str | None = None
+
+    mask: str | None = None
+    step: int | None = None
+    noise: float | None = Field(default=None, gt=0, lt=1)
 
     white_patch: Rectangle | None = None
     white_level: float = Field(default=1.0, gt=0, le=1)
@@ -107,7 +120,20 @@ class Description(Section):
     @model_validator(mode="before")
     @classmethod
     def _any_case(cls, values: Any) -> Any:
-        return {str(key).lower(): value for key, value in values.items() if value != ""}
+        given = {str(key).lower(): value for key, value in values.items() if value != ""}
+        return {"layout": (1, 1)} | given if given.get("mosaic") or given.get("mask") else given
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> "Description":
+        if self.mosaic and self.mask:
+            raise ValueError("a mask needs a monochrome sensor; remove mosaic or mask")
+        if (self.mosaic or self.mask) and self.layout != (1, 1):
+            raise ValueError("a mosaic or a mask goes with a single lens; remove layout")
+        if self.mask and not (self.step and self.bands_nm):
+            raise ValueError("a mask needs bands_nm, and a step of pixels per band other than 0")
+        if not self.mask and (self.step, self.noise) != (None, None):
+            raise ValueError("step and noise belong to a mask; give mask, or remove them")
+        return self
 
 
 def read_values(path: Path) -> dict[str, Any]:

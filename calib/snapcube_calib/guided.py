@@ -17,6 +17,7 @@ import typer
 import yaml
 
 from snapcube.calibration import Calibration
+from snapcube.calibration_fields import order_on_wire
 from snapcube.config import GenICam
 from snapcube.errors import SnapcubeError
 from snapcube.formats.arrays import reading
@@ -30,9 +31,9 @@ from snapcube_calib.captures import STEPS, UNFINISHED_FILE, Captures
 from snapcube_calib.description import Description, read_values
 from snapcube_calib.findings import Findings
 from snapcube_calib.geometry import Chart
-from snapcube_calib.imported import stack_path
+from snapcube_calib.imported import is_ideal, stack_path
 from snapcube_calib.metering import Meter
-from snapcube_calib.sensor import measure_sensor
+from snapcube_calib.sensor import is_coded, measure_sensor
 
 _FRAMES = {"flat": 16, "dark": 16, "chart": 4, "white": 8}
 _SWEEP_FRAMES = 4  # at each exposure; one frame's shot noise would show in the response
@@ -96,12 +97,9 @@ class _Session:
                 self._powers = dict(json.loads(self._marker.read_text())["lamp"])
         frame, status = self._meter.frames(1)[0], camera.status
         assert status.camera and status.settings
-        if not str(frame.pixel_format).startswith("Mono"):
-            raise SnapcubeError(
-                f"the camera sends {frame.pixel_format}, and mosaics cannot be calibrated; choose "
-                "a Mono format with --pixel-format"
-            )
-        if base and (frame.raw.shape, frame.bit_depth) != (base.sensor_shape, base.bit_depth):
+        mosaic = order_on_wire(frame.pixel_format)
+        found = frame.raw.shape, frame.bit_depth, mosaic
+        if base and found != (base.sensor_shape, base.bit_depth, base.layout.mosaic):
             raise SnapcubeError(
                 "the camera's frame size or pixel format is not the calibration's; give the "
                 "service's --config, or --pixel-format"
@@ -116,6 +114,7 @@ class _Session:
         settings = genicam.model_copy(update=used).model_dump(mode="json", exclude_defaults=True)
         self._save_progress()
         self._describe(bit_depth=frame.bit_depth, gain_db=frame.gain_db, genicam=settings)
+        self._describe(mosaic=mosaic)
         if base:
             self._describe(layout=list(base.layout.grid))
         if base and base.exposure_us:
@@ -130,10 +129,10 @@ class _Session:
         if "dark" in steps:
             usual = _name(self._meter.exposure_us).removesuffix("ms")
             self._ask("exposure_ms", "The exposure that you will usually work at, in ms", usual)
+        needless = {"chart"} if self._captures.description.layout == (1, 1) else set()
+        needless |= {"flat", "psf"} if is_coded(self._captures, self._base) else set()
         for step in STEPS:
-            if step not in steps or (
-                step == "chart" and self._captures.description.layout == (1, 1)
-            ):
+            if step not in steps or step in needless:
                 continue
             if step == "psf":
                 self._sweep()
@@ -197,7 +196,7 @@ class _Session:
             raise SnapcubeError(str(error).replace(recorded.name, step)) from error
 
     def _sweep(self) -> None:
-        if stack_path(self._captures):
+        if stack_path(self._captures) or is_ideal(self._captures):
             return
         self._ask("sweep_nm", "Wavelengths in nm, as first:step:last or a list", "400:10:700")
         captures, folder = self._captures, self._captures.subfolder("psf") or self._folder / "psf"

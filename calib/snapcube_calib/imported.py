@@ -1,10 +1,13 @@
 """PSF stacks and response curves that were measured elsewhere."""
 
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from snapcube.calibration import Layout
 from snapcube.errors import SnapcubeError
 from snapcube.formats.curves import Curves
 from snapcube.formats.frames import FRAME_SUFFIXES
@@ -19,21 +22,37 @@ _LARGEST_UNASKED = 127
 _KELVIN = 1000, 40_000
 
 
+def is_ideal(captures: Captures) -> bool:
+    """Whether the lens is said to put each point's light on one pixel."""
+    return captures.wants("psf") and str(captures.description.psf).strip().lower() == "ideal"
+
+
 def stack_path(captures: Captures) -> Path | None:
-    if not captures.wants("psf"):
+    if not captures.wants("psf") or is_ideal(captures):
         return None
     named = captures.description.psf
     return captures.folder / named if named else captures.file("psf", FRAME_SUFFIXES)
 
 
-def read_stack(captures: Captures, path: Path, views: int) -> PsfStack:
+def read_stack(captures: Captures, path: Path, layout: Layout) -> PsfStack:
+    """A mosaic's colours may share the PSFs of one view."""
     listed = captures.description.psf_wavelengths_nm
     nm = np.array(listed) if listed else None
-    return read_psf_stack(path, views, nm, captures.description.psf_axes)
+    if layout.mosaic:
+        with suppress(SnapcubeError):
+            return replace(
+                read_psf_stack(path, 1, nm, captures.description.psf_axes), response=None
+            )
+    return read_psf_stack(path, layout.views, nm, captures.description.psf_axes)
 
 
 def stack_kernels(
-    stack: PsfStack, path: Path, weights: np.ndarray, size: int | None, findings: Findings
+    stack: PsfStack,
+    path: Path,
+    weights: np.ndarray,
+    size: int | None,
+    layout: Layout,
+    findings: Findings,
 ) -> Kernels:
     """Crop it by whole pixels, so that its values stay as they are."""
     _refuse_saturated(stack, path)
@@ -57,7 +76,9 @@ def stack_kernels(
         seen = np.ones(padded.shape[1:], bool)
         views.append(Patches(padded, np.zeros(len(view)), seen, np.eye(3), centre))
     spots = Spots(stack.wavelengths_nm, [path] * len(weights), views)
-    return crop_kernels(spots, weights, size, reach, whole_pixels=True)
+    if len(views) < layout.views:
+        spots = replace(spots, shares=np.ones((layout.views, len(weights))))
+    return crop_kernels(spots, weights, size, reach, True, one_lens=bool(layout.mosaic))
 
 
 def _refuse_saturated(stack: PsfStack, path: Path) -> None:

@@ -42,14 +42,15 @@ def crop_kernels(
     size: int | None,
     reach: int,
     whole_pixels: bool = False,
+    one_lens: bool = False,
 ) -> Kernels:
     """The origin is the centroid of the sum of all planes, each times its wavelength's weight.
 
     A view's planes all move together, so the shift between wavelengths survives. With no `size`,
-    the crop holds nearly all the light within `reach` pixels.
+    the crop holds nearly all the light within `reach` pixels. The views of `one_lens` move as one.
     """
     whites = [np.tensordot(weights, view.planes, 1).astype(np.float32) for view in spots.views]
-    centres = _origins(spots.views, whites, size or 2 * reach + 1, whole_pixels)
+    centres = _origins(spots.views, whites, size or 2 * reach + 1, whole_pixels, one_lens)
     wide = np.array(
         [_cut(*each, 2 * reach + 1) for each in zip(whites, spots.views, centres, strict=True)]
     )
@@ -70,11 +71,13 @@ def crop_kernels(
     planes = [
         _resampled(view, centre, size) for view, centre in zip(spots.views, centres, strict=True)
     ]
+    noise = np.array([view.noise for view in spots.views])
+    factors = np.ones_like(noise) if spots.shares is None else spots.shares
     return Kernels(
         spots.wavelengths_nm,
         spots.paths,
-        np.array(planes),
-        np.array([view.noise for view in spots.views]) * size * BACKGROUND_ERROR,
+        np.array(planes) * factors[..., None, None].astype(np.float32),
+        noise * factors * size * BACKGROUND_ERROR,
         centres[0],
         float(np.hypot(*(centres - centres[0]).T).max()),
         float(1 - shares[min(size // 2, reach)]),
@@ -104,7 +107,7 @@ def _cut(
 
 
 def _origins(
-    views: list[Patches], whites: list[np.ndarray], size: int, whole_pixels: bool
+    views: list[Patches], whites: list[np.ndarray], size: int, whole_pixels: bool, one_lens: bool
 ) -> np.ndarray:
     """(C, 2). They differ only if the pinhole was at another distance than the chart."""
     centres = np.array([transform(view.to_output, view.centre) for view in views])
@@ -112,7 +115,8 @@ def _origins(
     def crops() -> list[np.ndarray]:
         return [_cut(*each, size) for each in zip(whites, views, centres, strict=True)]
 
-    for _ in range(3):
+    centres[:] = centres.mean(0) if one_lens else centres
+    for _ in range(0 if one_lens else 3):
         first, *others = map(band_pass, crops())
         for centre, other in zip(centres[1:], others, strict=True):
             centre += best_shift(correlate(other, first, method="fft"))[0]

@@ -9,6 +9,7 @@ import numpy as np
 
 from snapcube.calibration import Calibration
 from snapcube.errors import SnapcubeError
+from snapcube_calib import bayer
 from snapcube_calib.sensor import clipping_level, repaired
 
 # A diffractive lens can light one pixel ten times more than the next, so a spike's shape alone
@@ -16,7 +17,6 @@ from snapcube_calib.sensor import clipping_level, repaired
 _LONE_RATIO, _SPIKE_RATIO = 25, 5
 _HOT_SHARE = 0.7  # of the wavelengths
 _EXPOSURE_TOLERANCE = 0.15
-_RING = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,10 @@ class Merger:
         self, calibration: Calibration, view: int, window: tuple[slice, slice], far: np.ndarray
     ) -> None:
         self._calibration, self._view, self._far = calibration, view, far
-        self._usable = calibration.usable[window]
+        self._usable, self.cell = (
+            calibration.usable[window],
+            bayer.cell_in(calibration.layout, window),
+        )
         self._flat = np.where(self._usable, calibration.flat[window], np.float32(1))
         self.mended_core = False  # whether a bad pixel lay in a bright part
 
@@ -68,7 +71,8 @@ class Merger:
         level, spread = _background(signal[self._far])
         usable = self._usable & (cutout.dark < limit)
         signal = (signal - level) * usable
-        around, beside = cv2.medianBlur(signal, 5), cv2.dilate(signal, _RING).clip(0)
+        around = bayer.median_by_place(signal, 3) if self.cell else cv2.medianBlur(signal, 5)
+        beside = brightest_beside(signal, 2 if self.cell else 1).clip(0)
         noise = np.sqrt(max(spread, model.read) ** 2 + model.shot * around.clip(0))
         spiky = signal - around > _SPIKE_RATIO * (beside - around).clip(0) + 6 * noise
         faulty = ~usable | (signal > _LONE_RATIO * beside + 8 * noise)
@@ -96,7 +100,7 @@ class Merger:
         self._check_exposures(group, rates, valid)
         model, level = self._calibration.noise, _weighted(rates, valid * times**2).clip(0)
         weights = valid * times**2 / (model.read**2 + model.shot * level * times)
-        plane = repaired(_weighted(rates, weights) / self._flat, known)
+        plane = repaired(_weighted(rates, weights) / self._flat, known, self.cell)
         noise = _background(plane[self._far])[1]
         self.mended_core |= bool(plane[~known].max(initial=0) > max(0.3 * plane.max(), 20 * noise))
         return plane, noise
@@ -117,6 +121,12 @@ class Merger:
                     f"{group[at].path.name} predicts; check the exposures in their names and the "
                     "lamp, turn gamma off, or set saturation if the sensor clips early"
                 )
+
+
+def brightest_beside(image: np.ndarray, reach: int) -> np.ndarray:
+    ring = np.ones((2 * reach + 1,) * 2, np.uint8)
+    ring[reach, reach] = 0
+    return cv2.dilate(image, ring)
 
 
 def _weighted(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -6,9 +6,11 @@ from itertools import islice
 import cv2
 import numpy as np
 
+from snapcube.calibration_fields import order_on_wire
 from snapcube.errors import SnapcubeError
 from snapcube.sources.base import Frame
 from snapcube.sources.genicam import GenICamSource
+from snapcube_calib.merging import brightest_beside
 
 _TARGET, _LOWEST, _HIGHEST = 0.7, 0.5, 0.85  # of full scale
 _DIMMEST = 0.1
@@ -38,7 +40,7 @@ class Meter:
         """For the brightest part of the picture, hot pixels and glints aside."""
         for _ in range(_MOST_TRIES):
             frame = self.frames(1)[0]
-            if self._settled(float(np.quantile(frame.raw[::2, ::2], 0.999)) / _full_scale(frame)):
+            if self._settled(float(np.quantile(frame.raw[::3, ::3], 0.999)) / _full_scale(frame)):
                 return
         raise _unsteady()
 
@@ -48,7 +50,9 @@ class Meter:
             frame = self.frames(1)[0]
             signal, room = frame.raw - dark, _full_scale(frame) - float(np.median(dark[::7, ::7]))
             # A spot lights its neighbours too, and a hot pixel does not.
-            peak = float(np.minimum(signal, 10 * cv2.medianBlur(signal, 3)).max())
+            is_mosaic = order_on_wire(frame.pixel_format)  # perhaps only those of one colour
+            beside = brightest_beside(signal, 2) if is_mosaic else cv2.medianBlur(signal, 3)
+            peak = float(np.minimum(signal, (25 if is_mosaic else 10) * beside).max())
             if self._settled(peak / room):
                 rung = math.floor(math.log(self.exposure_us, _RUNG))
                 steps = (_RUNG**rung, _RUNG ** (rung + _LONG_RUNGS))

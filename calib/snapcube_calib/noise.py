@@ -16,10 +16,13 @@ _ROUNDING_VARIANCE = 1 / 12
 
 
 class Stack:
-    """The mean of some frames, and how they vary. Memory does not grow with their number."""
+    """The mean of some frames, and how they vary. Memory does not grow with their number.
 
-    def __init__(self, frames: Iterable[np.ndarray]) -> None:
-        self.count = 0
+    `pitch` is the distance between pixels of one colour.
+    """
+
+    def __init__(self, frames: Iterable[np.ndarray], pitch: int = 1) -> None:
+        self.count, self.pitch = 0, pitch
         self._samples: list[np.ndarray] = []
         self.mean = average_frames(self._watch(frames))
 
@@ -27,6 +30,7 @@ class Stack:
         for frame in frames:
             if not self.count:
                 self._stride = max(2, math.isqrt(frame.size // _SAMPLE_PIXELS))
+                self._stride |= self.pitch - 1  # an odd one visits every colour
                 self.lowest, self.highest = frame.copy(), frame.copy()
             self.lowest, self.highest = (
                 np.minimum(self.lowest, frame),
@@ -38,7 +42,7 @@ class Stack:
             yield frame
 
     def sample(self, image: np.ndarray, across: int = 0) -> np.ndarray:
-        stop = image.shape[1] - 1 + across
+        stop = image.shape[1] - self.pitch + across
         return image[:: self._stride, across : stop : self._stride].ravel()
 
     @property
@@ -49,7 +53,7 @@ class Stack:
     def pairs(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Samples that differ only by noise. With one frame, neighbouring pixels have to do."""
         if not self.varies:
-            return [(self._samples[0], self.sample(self.mean, 1))]
+            return [(self._samples[0], self.sample(self.mean, self.pitch))]
         return list(zip(self._samples, self._samples[1:], strict=False))
 
 
@@ -67,7 +71,7 @@ def read_noise(dark: Stack) -> float:
 def fit_noise(
     flat: Stack, dark: np.ndarray, usable: np.ndarray, read: float
 ) -> tuple[NoiseModel, Transfer]:
-    chosen, black = flat.sample(usable) & flat.sample(usable, 1), flat.sample(dark)
+    chosen, black = flat.sample(usable) & flat.sample(usable, flat.pitch), flat.sample(dark)
     signal, differences = (flat.sample(flat.mean) - black)[chosen], []
     for pair in flat.pairs():
         first, second = ((frame - black)[chosen] for frame in pair)
@@ -84,8 +88,7 @@ def fit_noise(
 def solver_noise(calibration: Calibration) -> np.ndarray:
     """(C,) the noise that solvers should expect in each view, on the optics' scale."""
     counts = TYPICAL_LEVEL * calibration.optics.white_levels / calibration.scale
-    usable, noise = calibration.usable, calibration.noise
-    flats = np.array(
-        [np.median(calibration.flat[w][usable[w]]) for w in calibration.layout.windows]
-    )
+    flat, usable, noise = calibration.flat, calibration.usable, calibration.noise
+    of_view, views = calibration.layout.of_view, range(len(counts))
+    flats = np.array([np.median(of_view(view, flat)[of_view(view, usable)]) for view in views])
     return np.sqrt(noise.read**2 + noise.shot * counts * flats) / flats * calibration.scale

@@ -8,14 +8,21 @@ from snapcube_calib import imported
 from snapcube_calib.captures import Captures
 from snapcube_calib.findings import Findings
 from snapcube_calib.kernels import Kernels
+from snapcube_calib.spots import Spots
 
 WIDEST_GAP_NM = 25
 _SMALL_LEAK, _SMALL_CROP, _SMALL_PARALLAX_PX = 0.02, 0.02, 1.0
+_TOO_SHARP = 0.1
 _NOISY_RESPONSE = 0.02  # of a view's peak
 
 
-def advise_on_spot(kernels: Kernels, mended_core: bool, findings: Findings) -> None:
-    if mended_core:
+def advise_on_spot(kernels: Kernels, spots: Spots, findings: Findings) -> None:
+    if spots.sharpness > _TOO_SHARP:
+        findings.advice.append(
+            "The spot is so sharp that each colour's response depends on where it fell in the "
+            "mosaic. Give response.csv and psf: ideal in place of the sweep."
+        )
+    if spots.mended_core:
         findings.advice.append(
             "A bad pixel lies in the bright part of a PSF. Move the pinhole by a few pixels, and "
             "repeat the sweep."

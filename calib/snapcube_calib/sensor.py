@@ -9,7 +9,11 @@ from snapcube.calibration import Calibration, Layout, NoiseModel
 from snapcube.calibration_fields import Shape
 from snapcube.errors import SnapcubeError
 from snapcube.frontend.repair import plan_repairs
-from snapcube.optics import Optics
+from snapcube.frontend.white import exposure_ratio
+from snapcube.optics import CodedOptics, Optics
+from snapcube.optics.mosaic import Cell
+from snapcube.reflectance import Exposure
+from snapcube_calib import bayer
 from snapcube_calib.captures import Captures, Shot, settings_of
 from snapcube_calib.findings import Findings
 from snapcube_calib.layout import find_layout, lit_pixels
@@ -20,10 +24,21 @@ ENOUGH_FRAMES = 8
 _LINEAR_SHARE = 0.98  # of saturation; sensors bend just below it
 _DEAD_OR_BRIGHT = 0.3  # how far a pixel's sensitivity may be from its neighbours'
 _MOST_BAD = 0.01
+_HEADROOM = 0.9  # a scene of 1 fills this much of the brightest view's range
 
 
 def clipping_level(calibration: Calibration) -> float:
     return _LINEAR_SHARE * calibration.saturation
+
+
+def scale_for(calibration: Calibration) -> float:
+    """For optics whose brightest pixel reads 1 on white."""
+    black = float(np.median(calibration.dark[::7, ::7]))
+    return 1 / (_HEADROOM * (calibration.saturation - black))
+
+
+def is_coded(captures: Captures, base: Calibration | None) -> bool:
+    return bool(captures.description.mask or (base and isinstance(base.optics, CodedOptics)))
 
 
 def mean_frame(captures: Captures, shots: list[Shot], calibration: Calibration) -> np.ndarray:
@@ -33,9 +48,9 @@ def mean_frame(captures: Captures, shots: list[Shot], calibration: Calibration) 
     return stack.mean
 
 
-def repaired(image: np.ndarray, usable: np.ndarray) -> np.ndarray:
+def repaired(image: np.ndarray, usable: np.ndarray, cell: Cell | None = None) -> np.ndarray:
     """A float32 copy, with the other pixels filled in as the frontend fills them."""
-    repairs, image = plan_repairs(usable), image.astype(np.float32, order="C")
+    repairs, image = plan_repairs(usable, cell), image.astype(np.float32, order="C")
     image.put(repairs.targets, (image.take(repairs.sources) * repairs.weights).sum(1))
     return image
 
@@ -50,11 +65,13 @@ def measure_sensor(captures: Captures, base: Calibration | None, findings: Findi
         calibration = calibration or _blank(captures, dark.mean.shape)
         with about(shots[0].path.parent):
             calibration = _with_dark(calibration, dark, findings)
-        calibration = _at_settings(calibration, *settings_of(shots[0], description))
+        calibration = _at_settings(calibration, settings_of(shots[0], description))
         _count_frames("dark", dark, findings)
     assert calibration is not None
-    if shots := captures.shots("flat"):
-        flat = Stack(captures.all_frames(shots))
+    if (shots := captures.shots("flat")) and is_coded(captures, base):
+        findings.advice.append("The flat frames were not used: a measured mask holds the shading.")
+    elif shots:
+        flat = Stack(captures.all_frames(shots), 2 if calibration.layout.mosaic else 1)
         _check_gain(shots[0], captures, calibration)
         with about(shots[0].path.parent):
             calibration = _with_flat(calibration, flat, captures, base is None, findings)
@@ -70,12 +87,11 @@ def measure_sensor(captures: Captures, base: Calibration | None, findings: Findi
 def _blank(captures: Captures, shape: Shape) -> Calibration:
     description = captures.description
     assert description.layout and description.bit_depth
-    views = description.layout[0] * description.layout[1]
-    ones = np.ones((views, 1))
     with about(captures.description_path):
-        layout = Layout.even(description.layout, shape)
+        layout = Layout.even(description.layout, shape, description.mosaic)
         if description.boxes:
-            layout = Layout(description.layout, np.array([astuple(b) for b in description.boxes]))
+            layout = replace(layout, boxes=np.array([astuple(box) for box in description.boxes]))
+        ones = np.ones((layout.views, 1))
         return Calibration(
             optics=Optics(np.array([550]), ones, ones[..., None, None], np.zeros(1)),
             sensor_shape=shape,
@@ -86,34 +102,21 @@ def _blank(captures: Captures, shape: Shape) -> Calibration:
         )
 
 
-def brightening(
-    calibration: Calibration, exposure_ms: float | None, gain_db: float | None
-) -> float:
-    """How much brighter these settings make a frame than the calibration's, if both are known."""
-    ratio = 1.0 if gain_db is None else 10 ** ((gain_db - calibration.gain_db) / 20)
-    if exposure_ms and calibration.exposure_us:
-        ratio *= 1000 * exposure_ms / calibration.exposure_us
-    return ratio
-
-
-def _at_settings(
-    calibration: Calibration, exposure_ms: float | None, gain_db: float | None
-) -> Calibration:
+def _at_settings(calibration: Calibration, settings: Exposure) -> Calibration:
     """The dark frames' settings become the calibration's, and its references follow."""
     white, noise = calibration.white_reference, calibration.noise
+    amplified = exposure_ratio(Exposure(gain_db=settings.gain_db), calibration)
     return replace(
         calibration,
-        exposure_us=1000 * exposure_ms if exposure_ms else calibration.exposure_us,
-        gain_db=calibration.gain_db if gain_db is None else gain_db,
-        white_reference=None
-        if white is None
-        else white * brightening(calibration, exposure_ms, gain_db),
-        noise=replace(noise, shot=noise.shot * brightening(calibration, None, gain_db)),
+        exposure_us=settings.exposure_us or calibration.exposure_us,
+        gain_db=calibration.gain_db if settings.gain_db is None else settings.gain_db,
+        white_reference=None if white is None else white * exposure_ratio(settings, calibration),
+        noise=replace(noise, shot=noise.shot * amplified),
     )
 
 
 def _check_gain(shot: Shot, captures: Captures, calibration: Calibration) -> None:
-    gain_db = settings_of(shot, captures.description)[1]
+    gain_db = settings_of(shot, captures.description).gain_db
     if gain_db is not None and abs(gain_db - calibration.gain_db) > 0.2:
         raise SnapcubeError(
             f"{shot.path} has a gain of {gain_db:g} dB, but the dark frames have "
@@ -160,19 +163,20 @@ def _with_flat(
     calibration: Calibration, flat: Stack, captures: Captures, is_new: bool, findings: Findings
 ) -> Calibration:
     signal, layout = flat.mean - calibration.dark, calibration.layout
-    smooth = cv2.medianBlur(signal, 3)
+    smooth = cv2.medianBlur(bayer.evened(signal, layout.mosaic), 3)
     dimmest = max(0.02 * calibration.saturation, 5 * calibration.noise.read)
     if np.quantile(smooth[::4, ::4], 0.98) < dimmest:
         raise SnapcubeError(
             "the frames are nearly black; uncap the lens, and light a white surface"
         )
     if is_new and not captures.description.boxes:
-        layout, lit = find_layout(smooth, layout.grid)
+        found, lit = find_layout(smooth, layout.grid)
+        layout = replace(layout, boxes=found.boxes)
     else:
         lit = lit_pixels(smooth, layout)
     # Along a seam, the median may belong to the neighbour.
-    for window in layout.windows:
-        smooth[window] = cv2.medianBlur(np.ascontiguousarray(signal[window]), 5)
+    for _, plane in layout.planes:
+        smooth[plane] = cv2.medianBlur(np.ascontiguousarray(signal[plane]), 5)
     odd = lit & (np.abs(signal - smooth) > _DEAD_OR_BRIGHT * np.abs(smooth) + dimmest / 4)
     bad = calibration.bad_pixels | odd
     clipped = (flat.highest >= clipping_level(calibration)) & lit & ~bad
@@ -183,20 +187,23 @@ def _with_flat(
         )
     bad |= clipped
     usable, shading, levels = lit & ~bad, np.zeros_like(signal), []
-    for view, window in enumerate(layout.windows):
-        good = usable[window]
-        if not good.any() or (level := float(np.median(signal[window][good]))) < dimmest:
+    for view in range(layout.views):
+        light, good, old = (
+            layout.of_view(view, each) for each in (signal, usable, calibration.flat)
+        )
+        if not good.any() or (level := float(np.median(light[good]))) < dimmest:
             raise SnapcubeError(
-                f"sub-image {view} is nearly black; use a light with more of its colour, or "
-                "check layout"
+                f"{'colour' if layout.mosaic else 'sub-image'} {view} is nearly black; use a light "
+                "with more of its colour, or check layout"
             )
-        _check_even(smooth[window], good, view)
         # The light is never white, so a view's level stays in its response, not in its flat.
-        levels.append(level / float(np.median(calibration.flat[window][good])))
+        levels.append(level / float(np.median(old[good])))
+    for view, plane in layout.planes:
+        _check_even(smooth[plane], usable[plane], view)
     noise, findings.transfer = fit_noise(flat, calibration.dark, usable, calibration.noise.read)
-    for window, level in zip(layout.windows, levels, strict=True):
-        light = _denoised(signal[window], smooth[window], usable[window], noise, flat.count)
-        shading[window] = (light / level).clip(0) * lit[window]
+    for view, plane in layout.planes:
+        light = _denoised(signal[plane], smooth[plane], usable[plane], noise, flat.count)
+        shading[plane] = (light / levels[view]).clip(0) * lit[plane]
     findings.flat_levels = np.array(levels)
     if min(levels) < 0.08 * calibration.saturation:
         findings.advice.append(

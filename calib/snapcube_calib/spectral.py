@@ -6,24 +6,28 @@ import numpy as np
 
 from snapcube.calibration import Calibration
 from snapcube.errors import SnapcubeError
-from snapcube.formats.curves import Curves
+from snapcube.formats.curves import COVERAGE_SLACK_NM, Curves
 from snapcube.optics import Optics
-from snapcube_calib import imported
+from snapcube_calib import bayer, imported
 from snapcube_calib import optics_advice as advice
 from snapcube_calib.captures import Captures
 from snapcube_calib.findings import Findings
 from snapcube_calib.interpolation import psfs_in_bands, response_in_bands
 from snapcube_calib.kernels import USUAL_SIZE, Kernels, crop_kernels
+from snapcube_calib.naming import about
+from snapcube_calib.sensor import scale_for
 from snapcube_calib.spots import read_spots
 
 VISIBLE_NM = 400, 700  # what the bundled models know
 USUAL_STEP_NM = 10
-_HEADROOM = 0.9  # a scene of 1 fills this much of the brightest view's range
+_UNLIKE_HEIGHTS = 1.5
 _LIT, _CLEAN = 5, 10  # standard errors for a plane to hold light, and to show its shape
 
 
 def has_optics(captures: Captures) -> bool:
-    return bool(captures.shots("psf") or imported.stack_path(captures))
+    return bool(
+        captures.shots("psf") or imported.stack_path(captures) or imported.is_ideal(captures)
+    )
 
 
 def measure_optics(
@@ -34,8 +38,24 @@ def measure_optics(
     curves = imported.response_curves(captures, views)
     if not (curves or has_optics(captures)):
         return calibration
-    kernels, bands, response = _measure_kernels(captures, calibration, old, bool(curves), findings)
-    if kernels is None:
+    mosaic, is_ideal = calibration.layout.mosaic, imported.is_ideal(captures)
+    if is_ideal:
+        kernels, bands, response = None, _tabled_bands(captures, curves, old), None
+    else:
+        kernels, bands, response = _measure_kernels(
+            captures, calibration, old, bool(curves), findings
+        )
+    if mosaic and curves:  # tables list the colours in either order
+        centres = bayer.centres_nm(bands, imported.tabled_response(captures, curves, bands))
+        curves = [curves[view] for view in np.argsort(-centres)]
+    if mosaic and kernels and (response is not None or captures.shots("psf")):
+        inside = _inside(kernels.wavelengths_nm, bands)
+        seen = kernels.sums if response is None else response
+        with about(captures.description_path):
+            bayer.check_colours(kernels.wavelengths_nm[inside], seen[:, inside], mosaic)
+    if is_ideal:
+        psf = np.ones((views, len(bands), 1, 1))
+    elif kernels is None:
         assert old is not None
         psf = np.array([psfs_in_bands(old.wavelengths_nm, each, bands) for each in old.psf])
     else:
@@ -43,7 +63,7 @@ def measure_optics(
         advice.advise_on_sampling(kernels, bands, bool(curves), findings)
     measured_nm = bands if kernels is None else kernels.wavelengths_nm
     if curves:
-        banded = _from_curves(captures, curves, bands, measured_nm, response, findings)
+        banded = _from_curves(captures, curves, bands, measured_nm, response, mosaic, findings)
     elif response is not None:
         banded = response_in_bands(measured_nm, response.clip(0), bands)
     else:
@@ -63,13 +83,37 @@ def measure_optics(
     if curves and findings.leaks is None:
         advice.leaks_of_curves(captures, curves, bands, findings)
     findings.measured.append("psf" if kernels else "response")
-    black = float(np.median(calibration.dark[::7, ::7]))
     return replace(
         calibration,
         optics=Optics(bands, banded / unit, psf, calibration.optics.noise_sigma),
-        scale=1 / (_HEADROOM * (calibration.saturation - black)),
+        scale=scale_for(calibration),
         white_reference=None,
     )
+
+
+def _chosen_bands(captures: Captures, old: Optics | None) -> np.ndarray | None:
+    if listed := captures.description.bands_nm:
+        return np.sort(listed)
+    return old.wavelengths_nm if old else None
+
+
+def _tabled_bands(captures: Captures, curves: list[Curves], old: Optics | None) -> np.ndarray:
+    """For an ideal lens: by default, the usual bands that the tables cover."""
+    if captures.shots("psf") or not curves:
+        raise SnapcubeError(
+            f"{captures.description_path} has psf: ideal; give response.csv, with a curve for each "
+            "view, and no sweep"
+        )
+    if (chosen := _chosen_bands(captures, old)) is not None:
+        return chosen
+    usual = np.arange(VISIBLE_NM[0], VISIBLE_NM[1] + 1.0, USUAL_STEP_NM)
+    first, last = np.array([curve.span_nm for curve in curves]).T
+    bands = usual[
+        (usual >= first.max() - COVERAGE_SLACK_NM) & (usual <= last.min() + COVERAGE_SLACK_NM)
+    ]
+    if len(bands) < 2:
+        raise SnapcubeError(f"{curves[0].path} covers too little of the visible; set bands_nm")
+    return bands
 
 
 def _measure_kernels(
@@ -81,18 +125,17 @@ def _measure_kernels(
 ) -> tuple[Kernels | None, np.ndarray, np.ndarray | None]:
     """The kernels, the bands, and the response at the kernels' wavelengths if they tell it."""
     shots, path = captures.shots("psf"), imported.stack_path(captures)
-    description, views = captures.description, calibration.optics.channels
+    description, layout = captures.description, calibration.layout
     size = description.psf_size and description.psf_size | 1
-    chosen = old.wavelengths_nm if old else None
-    if description.bands_nm:
-        chosen = np.array(description.bands_nm)
+    chosen, is_shared = _chosen_bands(captures, old), False
     if shots and path:
         raise SnapcubeError(f"{path} and {shots[0].path.parent} both give PSFs; keep one")
     if shots:
         spots = read_spots(captures, shots, calibration, size or USUAL_SIZE)
         nm, stored, source = spots.wavelengths_nm, None, shots[0].path.parent
     elif path:
-        stack = imported.read_stack(captures, path, views)
+        stack = imported.read_stack(captures, path, layout)
+        is_shared = len(stack.psf) < layout.views
         nm, stored, source = stack.wavelengths_nm, stack.response, path
     else:
         assert old is not None and chosen is not None
@@ -103,7 +146,9 @@ def _measure_kernels(
     inside = _inside(nm, bands)
     if len(bands) < 2 or inside.sum() < 2:
         raise SnapcubeError(f"{source} has under two wavelengths in the bands; measure more")
-    lamp = _lamp_power(captures, nm)
+    if is_shared and not (has_curves or old):
+        raise SnapcubeError(f"{source} tells no colours apart; add response.csv, with three curves")
+    lamp = None if is_shared else _lamp_power(captures, nm)
     if lamp is None and stored is None and not (has_curves or old):
         raise SnapcubeError(
             f"{source} gives no spectral response on its own; add lamp.csv, with the light's "
@@ -115,9 +160,9 @@ def _measure_kernels(
     if shots:
         reach = int(0.75 * (size or USUAL_SIZE))
         kernels = crop_kernels(spots, weights, size, reach)
-        advice.advise_on_spot(kernels, spots.mended_core, findings)
+        advice.advise_on_spot(kernels, spots, findings)
     else:
-        kernels = imported.stack_kernels(stack, source, weights, size, findings)
+        kernels = imported.stack_kernels(stack, source, weights, size, layout, findings)
     _refuse_unlit(kernels, inside)
     if stored is None and lamp is not None:
         stored = kernels.sums / lamp
@@ -209,6 +254,7 @@ def _from_curves(
     bands: np.ndarray,
     measured_nm: np.ndarray,
     measured: np.ndarray | None,
+    mosaic: str | None,
     findings: Findings,
 ) -> np.ndarray:
     """Curves give each view's shape. Its height also depends on the aperture, so is measured."""
@@ -226,8 +272,14 @@ def _from_curves(
             )
         return response * heights[:, None]
     if light is not None and findings.flat_levels is not None:
-        return response * (findings.flat_levels / (response @ light).clip(1e-30))[:, None]
-    if len(curves) > 1:
+        heights = findings.flat_levels / (response @ light).clip(1e-30)
+        if mosaic and heights.max() > _UNLIKE_HEIGHTS * heights.min():
+            findings.advice.append(
+                "The flat field's colour is far from what the curves predict. Check flat_light, "
+                f"and that {mosaic} does not have red and blue swapped."
+            )
+        return response * heights[:, None]
+    if len(curves) > 1 and not mosaic:
         findings.advice.append(
             "The response curves were taken to include each aperture's throughput. To measure "
             "that, give flat_light along with the flat frames."

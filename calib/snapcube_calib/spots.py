@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,6 +14,10 @@ import numpy as np
 from snapcube.calibration import Calibration
 from snapcube.errors import SnapcubeError
 from snapcube.frontend.averaging import average_frames
+from snapcube.frontend.white import exposure_ratio
+from snapcube.optics.mosaic import Cell
+from snapcube.reflectance import Exposure
+from snapcube_calib import bayer
 from snapcube_calib.captures import Captures, Shot, settings_of
 from snapcube_calib.merging import Cutout, Merger
 
@@ -21,6 +25,7 @@ T = TypeVar("T")
 
 _MOST_THREADS = 4
 _BIN = 4
+_UNIT = Exposure(1000.0, 0.0)
 _GHOST_SHARE = 0.2  # a second spot this bright is no reflection of the first
 _BACKGROUND_FROM = 0.8  # PSF sizes from the spot
 _FEWEST_BACKGROUND = 100
@@ -43,6 +48,9 @@ class Spots:
     paths: list[Path]  # a file for each wavelength, for messages
     views: list[Patches]
     mended_core: bool = False  # a bad pixel lay in the bright part
+    # Behind a mosaic, one view's patches serve every colour, times these (3, wavelengths).
+    shares: np.ndarray | None = None
+    sharpness: float = 0.0  # the part of those that typically rests on one pixel
 
 
 def translation(shift: np.ndarray) -> np.ndarray:
@@ -60,6 +68,15 @@ def _blobs(image: np.ndarray, size: float) -> list[np.ndarray]:
         found.append(np.array([column, row], float))
         cv2.circle(blob, (column, row), int(2 * size) + 2, (0,), cv2.FILLED)
     return found
+
+
+def _separated(spots: Spots, cell: Cell) -> Spots:
+    (view,) = spots.views
+    found = [bayer.separate(*each, cell) for each in zip(view.planes, view.noise, strict=True)]
+    planes, shares, sharpness = map(np.array, zip(*found, strict=True))
+    # Half of the pixels or more are interpolated where they are faint, so sums are noisier.
+    views = [replace(view, planes=planes, noise=2 * view.noise)]
+    return replace(spots, views=views, shares=shares.T, sharpness=float(np.median(sharpness)))
 
 
 def read_spots(captures: Captures, shots: list[Shot], calibration: Calibration, size: int) -> Spots:
@@ -94,8 +111,7 @@ class _Sweep:
 
     def _exposure(self, shot: Shot) -> float:
         """Milliseconds, with gain counted as more of them."""
-        exposure_ms, gain_db = settings_of(shot, self._captures.description)
-        return (exposure_ms or 1.0) * 10 ** ((gain_db or 0) / 20)
+        return exposure_ratio(settings_of(shot, self._captures.description), _UNIT)
 
     def _each_wavelength(self, work: Callable[[list[Shot]], T]) -> Iterator[T]:
         """Decoding frames is most of the work, and it releases the interpreter."""
@@ -108,7 +124,7 @@ class _Sweep:
     def read(self) -> Spots:
         calibration = self._calibration
         binned = average_frames(self._each_wavelength(self._binned))
-        places = [self._place(binned, view) for view in range(calibration.optics.channels)]
+        places = [self._place(binned, view) for view in range(len(calibration.layout.boxes))]
         self._windows = [window for window, _ in places]
         self._darks = {
             exposure: self._cut(average_frames(self._captures.all_frames(shots)))
@@ -124,7 +140,8 @@ class _Sweep:
             views.append(Patches(planes, noise, seen, to_output, centre))
             mended |= merger.mended_core
         paths = [self._groups[nm][0].path for nm in self._nm]
-        return Spots(np.array(self._nm), paths, views, mended)
+        spots = Spots(np.array(self._nm), paths, views, mended)
+        return _separated(spots, merger.cell) if merger.cell else spots
 
     def _place(self, binned: np.ndarray, view: int) -> tuple[tuple[slice, slice], np.ndarray]:
         """A window of the sensor around the view's spot, and the spot's (x, y) in it."""

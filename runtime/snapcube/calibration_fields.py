@@ -9,6 +9,7 @@ import numpy as np
 from snapcube.errors import SnapcubeError
 from snapcube.optics import CodedOptics, Optics
 from snapcube.optics.mosaic import BAYER_CELLS, Cell
+from snapcube.tiling import Window
 
 Shape = tuple[int, int]
 
@@ -73,6 +74,12 @@ def bayer_order(name: Any) -> str:
     )
 
 
+def order_on_wire(pixel_format: str | None) -> str | None:
+    """The Bayer order that a GenICam pixel format names, if any."""
+    found = re.match(r"Bayer(RG|GR|GB|BG)", str(pixel_format))
+    return bayer_order(found[1]) if found else None
+
+
 def moved_order(order: str, rows: int, columns: int) -> str:
     """The Bayer order of a picture that starts so many pixels further in."""
     return "".join(np.roll(np.reshape(list(order), (2, 2)), (rows, columns), (0, 1)).flat)
@@ -131,15 +138,26 @@ class Layout:
     def views(self) -> int:
         return 3 if self.mosaic else len(self.boxes)
 
+    @property
+    def planes(self) -> list[tuple[int, Window]]:
+        """Each regular grid of pixels that see one view, with that view. A mosaic has four."""
+        if (cell := self.cell) is None:
+            return list(enumerate(self.windows))
+        ((rows, columns),) = self.windows
+        return [
+            (
+                cell[y][x],
+                np.s_[rows.start + y : rows.stop : 2, columns.start + x : columns.stop : 2],
+            )
+            for y, x in np.ndindex(2, 2)
+        ]
+
     def of_view(self, view: int, image: np.ndarray) -> np.ndarray:
         """Those pixels of a sensor-sized image that measure a view, in one row."""
-        if (cell := self.cell) is None:
-            return image[self.windows[view]].ravel()
-        inside, places = image[self.windows[0]], np.argwhere(np.array(cell) == view)
-        return np.concatenate([inside[row::2, column::2].ravel() for row, column in places])
+        return np.concatenate([image[plane].ravel() for its, plane in self.planes if its == view])
 
     @property
-    def windows(self) -> list[tuple[slice, slice]]:
+    def windows(self) -> list[Window]:
         """The index that cuts each sub-image out of a frame."""
         return [(slice(y, y + h), slice(x, x + w)) for x, y, w, h in self.boxes.tolist()]
 

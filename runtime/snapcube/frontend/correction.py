@@ -10,9 +10,11 @@ from array_api_compat import device, is_numpy_array
 from snapcube.backends import Array, library, like, namespace
 from snapcube.calibration import Calibration
 from snapcube.calibration_fields import positive
+from snapcube.doubts import warn_once
 from snapcube.frontend import kernels_host
 from snapcube.frontend.colours import Colours
 from snapcube.frontend.counts import to_counts
+from snapcube.frontend.order import check_pixel_format, greens_disagree
 from snapcube.frontend.repair import plan_repairs
 from snapcube.measurement import Measurement
 from snapcube.optics import CodedOptics
@@ -54,14 +56,22 @@ class Frontend:
         seen.flags.writeable = not is_numpy_array(on)  # every measurement shares it
         self._seen = None if seen.all() else like(seen, on)
 
-    def process(self, raw: np.ndarray) -> Measurement:
-        """Check a frame of sensor counts, and correct it."""
-        counts = self.check(raw)
+    def process(self, raw: np.ndarray, pixel_format: str | None = None) -> Measurement:
+        """Check a frame of sensor counts, and the format that it came in, and correct it."""
+        counts = self.check(raw, pixel_format)
         return self.correct(like(counts, self._on), self.may_clip(counts))
 
-    def check(self, raw: np.ndarray) -> np.ndarray:
+    def check(self, raw: np.ndarray, pixel_format: str | None = None) -> np.ndarray:
         """The host's half of `process`: the frame as counts, ready to upload."""
-        return to_counts(raw, self.calibration, self._black)
+        layout = self.calibration.layout
+        check_pixel_format(pixel_format, layout.mosaic)
+        counts = to_counts(raw, self.calibration, self._black)
+        if layout.mosaic and greens_disagree(counts, self._black - self._floor, layout.mosaic):
+            warn_once(
+                f"a frame's green pixels are not where {layout.mosaic} has them, so its spectra "
+                "are wrong; restore the camera's offsets and flips, or calibrate again"
+            )
+        return counts
 
     def may_clip(self, counts: np.ndarray) -> bool:
         """False spares a device the work on saturated pixels, which it cannot skip by itself."""

@@ -239,6 +239,14 @@ def read_back(nodes: Nodes, names: Collection[str]) -> CameraSettings:
     )
 
 
+def order_changes(nodes: Nodes) -> list[str]:
+    """The settings in force that may move a mosaic's colours."""
+    flips = [name for name in ("ReverseX", "ReverseY") if nodes.read(name)]
+    return flips + [
+        f"an odd {name}" for name in ("OffsetX", "OffsetY") if (nodes.read(name) or 0) % 2
+    ]
+
+
 def read_limits(nodes: Nodes) -> dict[str, tuple[float, float]]:
     names = {"exposure_us": _EXPOSURE, "gain_db": _GAIN, "frame_rate": _RATE}
     found = {key: nodes.find(*choices) for key, choices in names.items()}

@@ -201,16 +201,18 @@ class _Capture(Callback):
 
     def _start(self) -> None:
         self._actual = actual = camera_nodes.read_back(self._nodes, self._node_names)
-        limits = camera_nodes.read_limits(self._nodes)
+        facts = {
+            "settings": actual.model_dump(),
+            "limits": camera_nodes.read_limits(self._nodes),
+            "order_changes": camera_nodes.order_changes(self._nodes),
+        }
         period_s = max((actual.exposure_us or 0) / 1e6, 1 / (actual.frame_rate or float("inf")))
         self._patience_s = self._timeout_s + 2 * period_s
         self._previous_id: int | None = None
         self._incomplete_in_a_row = 0
         self._acquirer.start()
         self._last_frame = time.monotonic()
-        self._send(
-            "started", camera=asdict(self._camera), settings=actual.model_dump(), limits=limits
-        )
+        self._send("started", camera=asdict(self._camera), **facts)
 
     def _obey(self, message: Message) -> None:
         if message["kind"] == "taken":

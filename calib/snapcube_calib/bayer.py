@@ -1,0 +1,100 @@
+"""What is different behind a Bayer mosaic, where each pixel sees one colour of one lens."""
+
+from itertools import product
+
+import cv2
+import numpy as np
+
+from snapcube.calibration import Layout
+from snapcube.errors import SnapcubeError
+from snapcube.optics.mosaic import Cell, colour_map
+from snapcube.tiling import Window
+
+_PLACES = [np.s_[row::2, column::2] for row, column in product(range(2), range(2))]
+_UNLIKE = 0.1  # of their mean: two places whose flat fields differ by more have other filters
+_LEAST_SPREAD_NM = 20  # from blue to red
+
+_ENVELOPE_PX = 2.0
+_FAINT, _DIM = 1e-3, 5  # of the envelope's peak, and times the noise
+_LEAST_SHARE = 1e-4
+_DETAIL = 0.3  # of the light around a pixel: how far interpolation is off in a PSF
+_TENT = np.array([1, 2, 1], np.float32)
+
+
+def cell_in(layout: Layout, window: Window) -> Cell | None:
+    """The mosaic's cell, from the corner of a window of the sensor."""
+    if layout.mosaic is None:
+        return None
+    box = window[1].start, window[0].start, *layout.boxes[0, 2:]
+    return Layout(layout.grid, np.array([box]), layout.mosaic).cell
+
+
+def median_by_place(image: np.ndarray, size: int) -> np.ndarray:
+    """A median filter that keeps the colours apart."""
+    smooth = np.empty_like(image)
+    for place in _PLACES:
+        smooth[place] = cv2.medianBlur(np.ascontiguousarray(image[place]), size)
+    return smooth
+
+
+def evened(flat_field: np.ndarray, mosaic: str | None) -> np.ndarray:
+    """The flat field as a sensor without filters would see it. Refuses the wrong `mosaic`."""
+    levels = np.array([np.quantile(flat_field[place][::2, ::2], 0.9) for place in _PLACES])
+    falling, rising = (
+        abs(levels[a] - levels[b]) > _UNLIKE * (levels[a] + levels[b]) / 2
+        for a, b in ((0, 3), (1, 2))
+    )
+    orders = "GRBG or GBRG" if rising else "RGGB or BGGR"
+    if mosaic is None:
+        if falling != rising:
+            raise SnapcubeError(f"the frames show a Bayer mosaic; give it as mosaic: {orders}")
+        return flat_field
+    if falling != rising and falling == (mosaic[0] == "G"):
+        raise SnapcubeError(f"the green pixels are not where {mosaic} has them; try {orders}")
+    even = flat_field.copy()
+    for place, level in zip(_PLACES, levels, strict=True):
+        even[place] *= levels.max() / max(level, 1)
+    return even
+
+
+def centres_nm(nm: np.ndarray, response: np.ndarray) -> np.ndarray:
+    """Where each view responds most. Squaring discounts what every filter leaks."""
+    weights = np.square(response)
+    return weights @ nm / weights.sum(1).clip(1e-30)
+
+
+def check_colours(nm: np.ndarray, response: np.ndarray, mosaic: str) -> None:
+    red, _, blue = centres_nm(nm, response)
+    if blue - red > _LEAST_SPREAD_NM:
+        swapped = mosaic.translate(str.maketrans("RB", "BR"))
+        raise SnapcubeError(
+            f"the red pixels respond around {red:.0f} nm, and the blue ones around {blue:.0f}; "
+            f"set mosaic to {swapped}, or order an imported stack's views red, green, blue"
+        )
+
+
+def separate(image: np.ndarray, noise: float, cell: Cell) -> tuple[np.ndarray, np.ndarray, float]:
+    """From a spot of one wavelength: its PSF at every pixel, and each colour's factor on that.
+
+    Last comes the part of those factors that rests on a single pixel, and so on where it fell.
+    """
+    colours = colour_map(cell, image.shape)
+    # A sharp peak lights whichever colour it falls on, so the smooth, faint parts count as much.
+    envelope = cv2.GaussianBlur(image, (0, 0), _ENVELOPE_PX).clip(0)
+    floor = max(_FAINT * float(envelope.max()), _DIM * noise, 1e-12)
+    weighted = image * envelope / (envelope**2 + floor**2)
+    shares = np.array([weighted[colours == colour].mean() for colour in range(3)])
+    if shares.max() <= 0:
+        return image, np.ones(3), 0.0
+    shares = (shares / shares.max()).clip(_LEAST_SHARE)
+    passed = shares[colours].astype(np.float32)
+    # Where a filter passes too little, the pixels of the other colours stand in.
+    around = _tent(image * passed) / _tent(passed**2)
+    trust = np.square(_DETAIL * around * passed)
+    trust /= trust + np.float32(noise**2 + 1e-30)
+    psf = around + trust * (image / passed - around)
+    return psf, shares, float(weighted.max() / max(weighted.sum(), 1e-30))
+
+
+def _tent(image: np.ndarray) -> np.ndarray:
+    return cv2.sepFilter2D(image, -1, _TENT, _TENT)
