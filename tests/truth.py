@@ -4,7 +4,7 @@ import numpy as np
 from scipy.signal import fftconvolve
 
 from snapcube.cameras import open_camera
-from snapcube.optics import Optics
+from snapcube.optics import CodedOptics, Optics
 from snapcube.synthetic.scenes import generate_scene
 
 NM = np.arange(400.0, 701.0, 10)
@@ -18,8 +18,27 @@ def random_optics(views, bands, size, seed=0, sigma=0.01):
     return Optics(nm, response / bands, psf / psf.sum((2, 3), keepdims=True), np.array(sigma))
 
 
+def random_coded(shape, bands, step, seed=0, sigma=0.01):
+    rng = np.random.default_rng(seed)
+    response = (rng.random((1, bands)) + 0.5) / bands
+    mask = rng.random(shape) * (rng.random(shape) < 0.7)
+    return CodedOptics(np.linspace(429, 699, bands), response, np.array(sigma), mask, step)
+
+
+def sheared_view(optics, scene):
+    (bands, height, width), step = scene.shape, optics.step
+    mask = np.pad(optics.mask, ((0, height), (0, width)), "wrap")[:height, :width]
+    view = np.zeros((1, height, width + abs(step) * (bands - 1)), np.float32)
+    for band in range(bands):
+        left = step * band if step > 0 else -step * (bands - 1 - band)
+        view[0, :, left : left + width] += optics.response[0, band] * mask * scene[band]
+    return view
+
+
 def direct_views(optics, scene):
     """Noise-free views of a (B, H, W) scene, and the part of it that they frame."""
+    if isinstance(optics, CodedOptics):
+        return sheared_view(optics, scene), scene
     kernels = (optics.psf * optics.response[..., None, None]).astype(float)
     reach = optics.reach
     views = np.stack([fftconvolve(scene, k, "full", axes=(1, 2)).sum(0) for k in kernels])

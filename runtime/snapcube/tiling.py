@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from array_api_compat import device
 
-from snapcube.backends import Array, kernels, namespace
+from snapcube.backends import Array, LastPlan, empty, kernels, namespace, run_jobs
 
 Shape = tuple[int, int]
 Window = tuple[slice, slice]
@@ -51,20 +51,31 @@ def tiles(shape: Shape, longest: int, halo: int, multiple: int = 1) -> list[Tile
 def in_tiles(
     work: Callable[..., Array], inputs: Sequence[Array], longest: int, halo: int, multiple: int
 ) -> Array:
-    """`work(*inputs)` for (..., H, W) images of any size, where `work` needs sides in multiples."""
+    """`work(number, *tiles)` for (..., H, W) images of any size, with sides in multiples.
+
+    Several tiles may be at work at once.
+    """
     height, width = inputs[0].shape[-2:]
     shape = round_up(height, multiple), round_up(width, multiple)
     inputs = [pad_to(images, shape) for images in inputs]
-    pieces, result = tiles(shape, longest, halo, multiple), None
+    pieces, result = tiles(shape, longest, halo, multiple), LastPlan(empty)
     if len(pieces) == 1:
-        return work(*inputs)[..., :height, :width]
-    for read, keep, write in pieces:
-        piece = work(*(images[(..., *read)] for images in inputs))
-        if result is None:
-            whole = (*piece.shape[:-2], *shape)
-            result = namespace(piece).empty(whole, dtype=piece.dtype, device=device(piece))
-        result[(..., *write)] = piece[(..., *keep)]
-    return result[..., :height, :width]  # type: ignore[index]
+        return work(0, *inputs)[..., :height, :width]
+    whole = None
+
+    def job(number: int) -> None:
+        nonlocal whole
+        read, keep, write = pieces[number]
+        piece = work(number, *(images[(..., *read)] for images in inputs))[(..., *keep)]
+        whole = result((*piece.shape[:-2], height, width), piece)
+        top, left = write[0].start, write[1].start
+        piece = piece[
+            ..., : min(piece.shape[-2], height - top), : min(piece.shape[-1], width - left)
+        ]
+        whole[..., top : top + piece.shape[-2], left : left + piece.shape[-1]] = piece
+
+    run_jobs(job, len(pieces), inputs[0])
+    return whole
 
 
 def pad_to(images: Array, shape: Shape) -> Array:

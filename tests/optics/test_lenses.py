@@ -1,4 +1,3 @@
-import array_api_strict
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,19 +6,11 @@ from hypothesis import strategies as st
 from snapcube import SnapcubeError
 from snapcube.backends import like, to_host
 from snapcube.optics import LensOperator, Optics, render
-from snapcube.optics.step import Step
 from truth import direct_views, random_optics
 
 quick = settings(max_examples=20, derandomize=True, deadline=None)
 cameras = st.builds(random_optics, st.integers(1, 5), st.integers(2, 6), st.integers(1, 8))
 frames = st.tuples(st.integers(1, 24), st.integers(1, 24))
-
-
-@pytest.fixture(params=["numpy", "torch", "strict"], scope="module")
-def on(request):
-    if request.param == "torch":
-        return pytest.importorskip("torch").empty(0)
-    return {"numpy": np, "strict": array_api_strict}[request.param].empty(0)
 
 
 def noise(*shape, seed=1):
@@ -78,9 +69,8 @@ def test_step_solves_the_normal_equations_with_missing_pixels(on, views):
     expected = np.linalg.solve(matrix.T @ matrix + np.eye(mean.size), wanted).reshape(shape)
 
     operator = LensOperator(optics, basis, frame, on=on)
-    filled = operator.surround(like(np.where(valid, measured, np.float32(9)), on))
-    step = Step(operator, white(2), sweeps=60)
-    scene, _ = step(like(mean, on), filled, operator.unknown(like(valid, on)))
+    fit = operator.fit(like(np.where(valid, measured, np.float32(9)), on), like(valid, on))
+    scene, _ = operator.step(white(2), sweeps=60)(like(mean, on), fit)
     np.testing.assert_allclose(to_host(scene), expected, atol=5e-3)
 
 
@@ -93,6 +83,7 @@ def test_step_solves_the_normal_equations_with_missing_pixels(on, views):
         ({"psf": np.full((2, 3, 3, 3), np.nan)}, "finite"),
         ({"response": np.zeros((2, 3))}, "no light"),
         ({"noise_sigma": np.array(-1)}, "negative"),
+        ({"psf": np.ones((2, 3, 1, 2000))}, "at most"),
     ],
 )
 def test_bad_optics_are_named(change, message):

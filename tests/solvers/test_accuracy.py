@@ -1,22 +1,26 @@
 """Each method, on scenes rendered by direct convolution."""
 
 import logging
+import re
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 
-from snapcube import Pipeline
+from snapcube import Pipeline, solvers
 from snapcube.cameras import open_camera
 from snapcube.devices import open_device
 from snapcube.measurement import Measurement
-from snapcube.optics import Optics
+from snapcube.optics import CodedOptics, Optics
 from snapcube.solvers.choice import choose
 from truth import capture, decibels, direct_views, random_optics
 
-LIVE = [(camera, method) for camera in ("array", "lens") for method in ("linear", "tv", "network")]
-EVERY = [*LIVE, ("lens", "guided")]
+DOUBTING = ["lens", "lens_rgb", "rgb", "cassi"]
+LIVE = [(c, method) for c in ["array", *DOUBTING] for method in ("linear", "tv", "network")]
+EVERY = [*LIVE, *((camera, "guided") for camera in DOUBTING)]
 pipeline = cache(Pipeline)
 
 
@@ -33,10 +37,18 @@ def test_each_method_beats_the_simpler_one(camera, linear_db):
     assert network > tv + 0.5
 
 
-def test_guided_is_as_good_as_the_network_and_knows_where_it_errs():
-    guided = pipeline("lens", "guided")
-    assert score(guided) > score(pipeline("lens", "network")) - 0.3
-    views, truth = capture("lens", (96, 96))
+@pytest.mark.parametrize(("camera", "least_db"), [("lens_rgb", 23), ("rgb", 28), ("cassi", 24)])
+def test_the_network_beats_both_methods_without_weights(camera, least_db):
+    linear, tv, network = (score(pipeline(camera, m)) for m in ("linear", "tv", "network"))
+    assert min(linear, tv) > least_db
+    assert network > max(linear, tv) + 0.5
+
+
+@pytest.mark.parametrize("camera", DOUBTING)
+def test_guided_is_as_good_as_the_network_and_knows_where_it_errs(camera):
+    guided = pipeline(camera, "guided")
+    assert score(guided) > score(pipeline(camera, "network")) - 0.3
+    views, truth = capture(camera, (96, 96))
     cube = guided.reconstruct(views)
     error = ((cube.data - truth) ** 2).sum(0)
     doubted = cube.uncertainty > np.median(cube.uncertainty)
@@ -56,7 +68,9 @@ def test_exposure_scales_the_cube_and_nothing_else(camera, method):
 @pytest.mark.parametrize(("camera", "method"), EVERY)
 def test_any_size_keeps_the_brightness(camera, method, shape):
     optics = open_camera(camera).optics
-    views = np.broadcast_to(0.4 * optics.white_levels[:, None, None], (optics.channels, *shape))
+    if camera == "cassi":
+        shape = max(shape[0], 4), max(shape[1], 4)  # the smallest mask
+    views, _ = direct_views(optics, np.full((31, *np.add(shape, 2 * optics.reach)), 0.4))
     data = pipeline(camera, method).reconstruct(views).data
     assert data.shape == (31, *shape)
     assert data.mean() == pytest.approx(0.4, rel=0.15)
@@ -123,6 +137,37 @@ def test_the_default_serves_other_filters_on_another_grid(lenses, gain):
     response = np.exp(-0.5 * ((nm - np.linspace(450, 670, len(lenses))[:, None]) / 35) ** 2)
     other = Optics(nm, response / response.sum(1, keepdims=True), psf, np.array(0.008))
     assert score(Pipeline(other)) >= score(Pipeline(other, "linear")) + gain
+
+
+@pytest.mark.parametrize("method", ["network", "guided"])
+def test_a_printed_mask_on_28_uneven_bands_keeps_the_bundled_model(method):
+    nm, rng = 1e3 / np.linspace(1e3 / 453.5, 1e3 / 648, 28), np.random.default_rng(0)
+    mask = gaussian_filter(np.kron(rng.random((45, 60)) < 0.5, np.ones((2, 2))), 0.5)
+    optics = CodedOptics(nm, np.full((1, 28), 1 / 14), np.array(0.003), mask, 2)
+    chosen = Pipeline(optics, method)
+    assert chosen.method == method
+    assert score(chosen, mask.shape) > score(Pipeline(optics, "tv"), mask.shape)
+
+
+@pytest.mark.parametrize("method", ["linear", "tv", "network"])
+def test_a_coded_aperture_leaves_out_saturated_pixels(method):
+    optics, device = open_camera("cassi").optics, open_device("cpu")
+    views, truth = capture("cassi", (96, 96), seed=2)
+    saturated = views > np.quantile(views, 0.9)
+    clipped = np.where(saturated, views[~saturated].max(), views)
+    solver = choose(optics, method, None, device, 0, {}).solver(optics, device)
+    believed, masked = (
+        decibels(np.tensordot(solver.basis, solver.solve(given).coefficients, 1), truth)
+        for given in (Measurement(clipped), Measurement(clipped, ~saturated, saturated))
+    )
+    assert masked > believed + 0.5
+
+
+def test_no_solver_asks_what_kind_of_camera_it_serves():
+    folder = Path(solvers.__file__).parent
+    sources = {path.name: path.read_text("utf-8") for path in folder.rglob("*.py")}
+    asking = [name for name, text in sources.items() if re.search(r"\.kind|Coded|Lens[A-Z]", text)]
+    assert asking == ["choice.py"]  # it picks the bundled model
 
 
 def test_the_bundled_model_steps_aside_outside_its_wavelengths(caplog):

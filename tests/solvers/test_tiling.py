@@ -24,7 +24,7 @@ sides = st.integers(1, 90)
 def test_local_work_is_the_same_in_tiles(height, width, longest, halo, multiple):
     image, shapes = np.random.default_rng(0).random((2, height, width)), set()
 
-    def work(tile):
+    def work(_, tile):
         shapes.add(tile.shape[1:])
         return maximum_filter(tile, (1, 2 * halo + 1, 2 * halo + 1), mode="nearest")
 
@@ -32,7 +32,7 @@ def test_local_work_is_the_same_in_tiles(height, width, longest, halo, multiple)
     [shape] = shapes
     assert shape[0] % multiple == shape[1] % multiple == 0
     assert max(shape) <= max(longest + multiple, 3 * (halo + multiple))
-    np.testing.assert_array_equal(tiled, work(image))
+    np.testing.assert_array_equal(tiled, work(0, image))
 
 
 def solver(camera, kind, longest_tile):

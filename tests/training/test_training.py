@@ -10,7 +10,7 @@ from snapcube import Pipeline, SnapcubeError
 from snapcube.cameras import open_camera
 from snapcube.commands import main
 from snapcube.models import Model
-from truth import capture, decibels, random_optics
+from truth import capture, decibels, random_coded, random_optics
 
 torch = pytest.importorskip("torch")
 
@@ -21,6 +21,7 @@ from snapcube_export.training.loop import Budget  # noqa: E402
 from snapcube_export.training.run import Plan, train  # noqa: E402
 
 OPTICS = random_optics(4, 14, 5)  # 429 to 699 nm: nothing may assume the bundled grid
+MASKED = random_coded((37, 50), 14, 1)
 TINY = {"widths": [32, 32], "down": [1, 1], "up": [1, 0]}
 
 
@@ -51,6 +52,24 @@ def test_an_interrupted_run_resumes_and_learns(tmp_path):
     assert after > before + 0.2
 
 
+@pytest.mark.parametrize(
+    ("optics", "architecture", "options"),
+    [
+        (MASKED, "refiner", TINY),
+        (MASKED, "multiresolution", {"width": 8}),
+        (random_optics(3, 14, 5), "unrolled", TINY | {"stages": 2, "iterations": 2}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_architecture_serves_another_kind_of_camera(tmp_path, optics, architecture, options):
+    model = train(Plan(optics, tmp_path / "m", Budget(steps=3), None, architecture, options))
+    views, truth = capture(optics, (37, 50))
+    cube = Pipeline(optics, model=model.folder).reconstruct(views)
+    assert cube.shape == truth.shape
+    if architecture != "multiresolution":  # the others start from physics
+        assert decibels(cube.data, truth) > decibels(0 * truth, truth) + 6
+
+
 def test_the_papers_network_runs_through_the_same_pipeline(tmp_path):
     cubes = tmp_path / "cubes"
     cubes.mkdir()
@@ -68,7 +87,7 @@ def test_the_papers_network_runs_through_the_same_pipeline(tmp_path):
     np.testing.assert_allclose(found, bands[0].numpy() * level, atol=1e-4)
 
 
-@pytest.mark.parametrize("camera", ["array", "lens"])
+@pytest.mark.parametrize("camera", ["array", "lens", "rgb", "cassi"])
 def test_the_command_goes_on_from_the_bundled_model(tmp_path, capsys, camera):
     with pytest.raises(SystemExit) as exit_:
         main(["train", "-c", camera, "-o", str(tmp_path / "mine"), "--steps", "2"])

@@ -3,6 +3,7 @@
 The maths uses the array API. One module per library supplies what that API lacks or does slowly.
 """
 
+import threading
 from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
@@ -72,17 +73,34 @@ def repeater(on: Array) -> Callable[..., Any]:
     return lambda work, *arguments: work(*arguments)
 
 
+def empty(shape: tuple[int, ...], on: Array) -> Array:
+    """An array of `on`'s type and device, with any values."""
+    if is_numpy_array(on):
+        return _module("recycling").empty(shape, on.dtype)
+    return namespace(on).empty(shape, dtype=on.dtype, device=device(on))
+
+
+def run_jobs(job: Callable[[int], None], count: int, on: Array) -> None:
+    """`job(0)` to `job(count - 1)`: side by side on the host, and in turn on a device."""
+    if is_numpy_array(on):
+        return _module("host").run_jobs(job, count)
+    for number in range(count):
+        job(number)
+
+
 class LastPlan(Generic[Plan]):
     """Keeps what `make(shape, on)` gave for the last shape and device."""
 
     def __init__(self, make: Callable[[Any, Array], Plan]) -> None:
         self._make = make
         self._key: Any = None
+        self._lock = threading.Lock()  # tiles ask at once
 
     def __call__(self, shape: Hashable, on: Array) -> Plan:
-        if (key := (shape, type(on), device(on))) != self._key:
-            self._plan, self._key = self._make(shape, on), key
-        return self._plan
+        with self._lock:
+            if (key := (shape, type(on), device(on))) != self._key:
+                self._plan, self._key = self._make(shape, on), key
+            return self._plan
 
 
 def _module(name: str) -> Any:

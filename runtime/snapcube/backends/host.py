@@ -1,6 +1,7 @@
 """NumPy's kernels: threaded float32 FFTs, and products that stay in cache."""
 
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,10 +14,26 @@ from snapcube.backends import recycling
 _CACHED_VALUES = 32_768
 _RECYCLED_VALUES, _STRIP_ROWS = 1_000_000, 16
 _THREADED_VALUES = 200_000  # below this, waking threads costs more than it saves
+_MOST_JOBS = 4  # each holds a tile's working memory
+
+_job = threading.local()
 
 
 def _workers(values: np.ndarray) -> int:
-    return -1 if values.size > _THREADED_VALUES else 1
+    return -1 if values.size > _THREADED_VALUES and not hasattr(_job, "has_one_core") else 1
+
+
+def run_jobs(job: Callable[[int], None], count: int) -> None:
+    """`job(0)` to `job(count - 1)`, in any order. A core each beats sharing every operation."""
+    cores = os.cpu_count() or 1
+    threads = min(cores, count, _MOST_JOBS)
+
+    def begin() -> None:
+        if 2 * threads > cores:
+            _job.has_one_core = True
+
+    with ThreadPoolExecutor(threads, initializer=begin) as pool:
+        list(pool.map(job, range(count)))
 
 
 def _in_parts(work: Callable[[range], None], items: range, values: np.ndarray) -> None:

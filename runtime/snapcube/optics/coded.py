@@ -118,7 +118,7 @@ class CodedOptics(Optics):
 
     def in_tiles(self, work: Callable[..., Array], inputs: Sequence[Array], *sizes: int) -> Array:
         height, width = self.cube_shape(inputs[0].shape[-2:])
-        return work(*inputs)[..., :height, :width]
+        return work(0, *inputs)[..., :height, :width]
 
     def operator(
         self, basis: np.ndarray, frame: Shape, multiple: int = 1, on: Array = HOST

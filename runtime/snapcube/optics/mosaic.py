@@ -58,7 +58,7 @@ class Demosaic:
         views = xp.reshape(xp.permute_dims(cells, (0, 3, 1, 4, 2)), (-1, *image.shape))
         return views[:, :height, :width]
 
-    def _of_planes(self, planes: Array) -> Array:
+    def _of_planes(self, _: int, planes: Array) -> Array:
         (height, width), rim = planes.shape[1:], (_REACH, _REACH)
         canvas = fast_shape((height, width), _REACH)
         padded = kernels(planes).pad_edges(planes, rim, rim)

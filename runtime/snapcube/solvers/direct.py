@@ -41,7 +41,7 @@ class DirectSolver(Solver):
         bands = in_tiles(self._solve_tile, [self._aligned(views / divisor)], *self._tiling)
         return Solution(bands * (divisor * lit))
 
-    def _solve_tile(self, views: Array) -> Array:
+    def _solve_tile(self, _: int, views: Array) -> Array:
         bands = self._engine(views[None, ...])[0]
         if bands.shape != (expected := (1, self.basis.shape[1], *views.shape[-2:])):
             raise SnapcubeError(f"the model gives shape {bands.shape}, where {expected} is needed")

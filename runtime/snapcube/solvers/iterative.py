@@ -14,7 +14,7 @@ from snapcube.solvers.admm import Admm, working_level
 from snapcube.solvers.base import Solution, Solver
 from snapcube.tiling import Shape, pad_to, round_up
 
-LONGEST_TILE = 768
+LONGEST_TILE = 704
 _CELL = 8  # pixels; averaging this many each way hides the noise
 _CUT = 0.04  # of the working level: a cell that changes more holds something new
 
@@ -44,17 +44,17 @@ class IterativeSolver(Solver):
 
     def solve(self, measurement: Measurement, memory: Any = None) -> Solution:
         views, valid, rank = measurement.views, measurement.valid, self.basis.shape[1]
-        level, earlier, remembered = working_level(views), iter(memory or ()), []
+        level, earlier, remembered = working_level(views), dict(memory or ()), {}
 
-        def work(views: Array, valid: Array | None = None) -> Array:
+        def work(number: int, views: Array, valid: Array | None = None) -> Array:
             admm, repeat = self._plan(tuple(views.shape[-2:]), views)
             if memory is None:
                 return self._solve_tile(admm, views, valid, None)[0]
             shape = round_up(views.shape[-2], _CELL), round_up(views.shape[-1], _CELL)
-            cells, last = kernels(views).shrink(pad_to(views, shape), _CELL), next(earlier, None)
+            cells, last = kernels(views).shrink(pad_to(views, shape), _CELL), earlier.get(number)
             start = last.tile if last and _same_scene(cells, last.cells) else None
             solved, tile = repeat(self._solve_tile, admm, views, valid, start)
-            remembered.append(_Memory(cells, tile))
+            remembered[number] = _Memory(cells, tile)
             return solved
 
         inputs = [views / level] if valid is None else [views / level, valid]

@@ -19,4 +19,4 @@ class LinearSolver(Solver):
 
     def solve(self, measurement: Measurement, memory: Any = None) -> Solution:
         views, wiener = self._fill(measurement), self._wiener
-        return Solution(self._optics.in_tiles(lambda t: wiener(t)[0], [views], *self._tiling))
+        return Solution(self._optics.in_tiles(lambda _, t: wiener(t)[0], [views], *self._tiling))

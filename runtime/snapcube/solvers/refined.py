@@ -31,6 +31,6 @@ class RefinedSolver(Solver):
         views = self._fill(measurement)
         return Solution(self._optics.in_tiles(self._solve_tile, [views], *self._tiling))
 
-    def _solve_tile(self, views: Array) -> Array:
+    def _solve_tile(self, _: int, views: Array) -> Array:
         sharp, soft = self._engine(*(part[None, ...] for part in self._wiener(views)))
         return kernels(views).stack_enlarged(sharp[0, ...], soft[0, ...])
