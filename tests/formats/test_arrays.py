@@ -21,7 +21,9 @@ def save_matlab73(path, **arrays):
                 array.dtype.name, array.dtype.name
             )
             file.create_dataset(name, data=array.T).attrs["MATLAB_class"] = np.bytes_(kind)
-        file.create_dataset("note", data=np.uint16([[104]])).attrs["MATLAB_class"] = "char"
+        file.create_dataset("note", data=np.uint16([[104]])).attrs["MATLAB_class"] = np.bytes_(
+            "char"
+        )
     with path.open("r+b") as file:
         file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from snapcube.errors import SnapcubeError
+from snapcube.formats.matlab5 import check_variables
 
 MAX_BYTES = 4 << 30
 """The most that is read into memory at once. A 31×2048×2048 float64 cube takes 1 GiB."""
@@ -173,6 +174,7 @@ def _list_matlab5(path: Path) -> dict[str, StoredArray]:
         # MATLAB stores whole-numbered doubles in the smallest integer type that holds them.
         return np.asarray(array, None if np.iscomplexobj(array) else dtype)
 
+    check_variables(path)
     arrays = {}
     for name, shape, matlab_class in scipy.io.whosmat(path, appendmat=False):
         if matlab_class in _MATLAB_TYPES and not name.startswith("__"):

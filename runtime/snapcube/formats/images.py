@@ -94,14 +94,20 @@ def _png(path: Path, start: bytes) -> StoredImage:
     return StoredImage(shape, load, is_linear=partial(png_is_linear, chunks))
 
 
+def check_whole(page: Any) -> None:
+    """tifffile fills the missing parts of a page with zeros, however many they are."""
+    ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))
+    if max(ends) > page.parent.filehandle.size:
+        raise ValueError(f"page {page.index + 1} ends after the file does")
+    if len(page.dataoffsets) < math.prod(page.chunked) and not page.is_contiguous:
+        raise ValueError(f"page {page.index + 1} has too few strips for its size")
+
+
 @contextmanager
 def _tiff_pages(path: Path, views: int | None) -> Iterator[list[StoredImage]]:
     import tifffile
 
     def load(page: Any) -> np.ndarray:
-        ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))
-        if max(ends) > tiff.filehandle.size:
-            raise ValueError(f"page {page.index + 1} ends after the file does")
         image = page.asarray()
         return np.moveaxis(image, 0, -1) if page.axes[0] in "SZ" else image
 
@@ -113,6 +119,7 @@ def _tiff_pages(path: Path, views: int | None) -> Iterator[list[StoredImage]]:
         if is_lossy or page.photometric == tifffile.PHOTOMETRIC.YCBCR:
             raise _jpeg(path)
         check_size(path, math.prod(page.chunks) * page.bitspersample // 8)
+        check_whole(page)
         return StoredImage(shape, load, page.bitspersample, partial(tiff_is_linear, page))
 
     with tifffile.TiffFile(path) as tiff:

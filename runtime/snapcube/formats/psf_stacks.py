@@ -10,6 +10,7 @@ import numpy as np
 from snapcube.errors import SnapcubeError
 from snapcube.formats.arrays import check_size, read_arrays, reading
 from snapcube.formats.curves import nanometres
+from snapcube.formats.images import check_whole
 
 AXES = ("view", "band", "y", "x")
 MAX_STACK_BYTES = 1 << 30
@@ -62,6 +63,8 @@ def _read(path: Path) -> dict[str, np.ndarray]:
 
         with tifffile.TiffFile(path) as tiff:
             check_size(path, sum(series.nbytes for series in tiff.series), MAX_STACK_BYTES)
+            for page in tiff.pages:
+                check_whole(page)
             # Pages that were appended one at a time each count as a series.
             return {"psf": np.stack([series.asarray() for series in tiff.series])}
 

@@ -11,6 +11,7 @@ import tifffile
 
 from snapcube.errors import SnapcubeError
 from snapcube.formats.arrays import reading
+from snapcube.formats.images import check_whole
 from snapcube.formats.stored import StoredCube, bands_first, check_size, described, in_nanometres
 
 _GDAL_METADATA = 42112
@@ -77,6 +78,8 @@ def read_tiff(path: Path, bands: int | None) -> StoredCube:
 @contextmanager
 def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
     with reading(path), tifffile.TiffFile(path) as tiff:
+        for page in tiff.pages:
+            check_whole(page)
         yield tiff
 
 
