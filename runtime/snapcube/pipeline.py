@@ -174,7 +174,7 @@ class Pipeline:
             )
         if self._frontend is None or self._frontend.calibration.sensor_shape != shape:
             self._frontend = Frontend(self.camera.calibration(shape), self._gains, self.device.on)
-        return self._frontend, self._frontend.check(raw)
+        return self._frontend, self._frontend.check(raw, getattr(frame, "pixel_format", None))
 
     def _process(self, frame: np.ndarray | Frame, memory: Any) -> tuple[Cube, Any]:
         frontend, counts = self._check(frame)

@@ -48,6 +48,8 @@ def raw_picture(view: View, capture: Capture) -> tuple[np.ndarray, dict[str, Any
         "full_scale": full_scale,
         "zoomed": view.zoom is not None,
     }
+    if layout.mosaic and not view.zoom:  # scaled, its pattern would show as moiré
+        counts = cv2.blur(counts, (2, 2))
     factor = 1 if view.zoom else math.ceil(max(counts.shape) / LONGEST_SIDE)
     return _paint(counts, clipped if view.mark_saturated else None, full_scale, factor), facts
 

@@ -42,7 +42,8 @@ class DriftWatch:
     def run(self) -> None:
         for capture in self.queue:
             assert capture.sensor is not None
-            if capture.sensor.calibration.optics.channels == 1:
+            # A mosaic's views cannot move apart, though its lens may shift their colours.
+            if len(capture.sensor.calibration.layout.boxes) == 1:
                 continue
             pixels = registration_drift(capture.sensor.measure(capture.frame.raw).views)
             if pixels is not None:

@@ -156,7 +156,7 @@ class Loop:
         try:
             if self.needs_white:
                 reconstructor = self._take_configured_white(reconstructor, frame)
-            sensor = reconstructor.sensor_for(frame.raw)
+            sensor = reconstructor.sensor_for(frame)
         except SnapcubeError as error:
             self.drops.add("refused")
             if self.config.source.files:

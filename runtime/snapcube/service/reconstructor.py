@@ -15,6 +15,7 @@ from snapcube.measurement import Measurement
 from snapcube.models import Model
 from snapcube.pipeline import Pipeline
 from snapcube.solvers.base import Progress
+from snapcube.sources import Frame
 
 
 class Sensor:
@@ -25,9 +26,9 @@ class Sensor:
         self._frontend = Frontend(calibration)
         self._measuring = threading.Lock()
 
-    def counts(self, raw: np.ndarray) -> np.ndarray:
+    def counts(self, raw: np.ndarray, pixel_format: str | None = None) -> np.ndarray:
         """The frame at the calibration's bit depth. Raises if it does not fit."""
-        return self._frontend.check(raw)
+        return self._frontend.check(raw, pixel_format)
 
     def clipped(self, raw: np.ndarray) -> np.ndarray:
         """(H, W) bool: the working pixels that are saturated."""
@@ -70,12 +71,12 @@ class Reconstructor:
         camera = replace(open_camera(calibration), name=self.camera.name)
         return Reconstructor(self.config, camera, None, self._progress)
 
-    def sensor_for(self, raw: np.ndarray) -> Sensor:
+    def sensor_for(self, frame: Frame) -> Sensor:
         """Raises, with the reason, if the frame does not fit the calibration."""
-        sensor = self.sensor
+        sensor, raw = self.sensor, frame.raw
         if raw.shape != sensor.calibration.sensor_shape:  # a bundled camera has any size
             self.sensor = sensor = Sensor(self.camera.calibration(raw.shape))
-        sensor.counts(raw)
+        sensor.counts(raw, frame.pixel_format)
         return sensor
 
     def show_reflectance(self, wanted: bool) -> None:

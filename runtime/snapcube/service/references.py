@@ -25,7 +25,7 @@ _DARK_BLOCKS = 8
 
 def with_dark(current: Reconstructor, frames: Sequence[Frame]) -> Calibration:
     """The calibration with these frames' mean as its dark, at their exposure."""
-    frame, sensor = frames[0], current.sensor_for(frames[0].raw)
+    frame, sensor = frames[0], current.sensor_for(frames[0])
     calibration = sensor.calibration
     dark = average_frames(sensor.counts(each.raw) for each in frames)
     rise = np.where(calibration.usable, dark - calibration.dark, 0) / calibration.full_scale
@@ -48,7 +48,7 @@ def with_white(
     current: Reconstructor, frames: Sequence[Frame], patch: Region, level: float
 ) -> Calibration:
     """The calibration with the white balance and spectrum of a patch of reflectance `level`."""
-    frame, sensor = frames[0], current.sensor_for(frames[0].raw)
+    frame, sensor = frames[0], current.sensor_for(frames[0])
     mean = average_frames(sensor.counts(each.raw) for each in frames)
     for each in frames:  # averaging would hide the peaks of a flickering lamp
         mean[sensor.clipped(each.raw)] = sensor.calibration.saturation

@@ -55,7 +55,8 @@ def _recording_bytes(capture: Capture) -> int:
     raw, calibration = capture.frame.raw, capture.calibration
     if calibration is None:
         return raw.nbytes
-    return raw.nbytes + raw.size * _CALIBRATION_BYTES_PER_PIXEL + calibration.optics.psf.nbytes
+    optics = sum(values.nbytes for values in calibration.optics.to_arrays().values())
+    return raw.nbytes + raw.size * _CALIBRATION_BYTES_PER_PIXEL + optics
 
 
 def _cube_bytes(cube: Cube) -> int:
