@@ -95,6 +95,10 @@ def profile(gamma, space="rgb"):
     return imagecodecs.cms_profile(space, whitepoint=[0.3127, 0.329, 1], gamma=gamma, **primaries)
 
 
+def exif_srgb(path):
+    Image.fromarray(BYTES).save(path, "TIFF", tiffinfo={0x8769: {0xA001: 1}})
+
+
 def with_profile(kind, icc):
     return lambda path: Image.fromarray(BYTES).save(path, kind, icc_profile=icc)
 
@@ -110,6 +114,7 @@ def with_profile(kind, icc):
         with_profile("PNG", imagecodecs.cms_profile("srgb")),
         with_profile("TIFF", imagecodecs.cms_profile("srgb")),
         with_profile("TIFF", profile(1.8)),
+        exif_srgb,
         lambda path: Cube.from_bands(first(BYTES), [450, 550, 650]).save(path),
     ],
 )

@@ -59,7 +59,9 @@ def _mistake(problem: str, where: Any, remedy: str) -> yaml.MarkedYAMLError:
 
 def _check_extent(text: str) -> None:
     """Before anything is built: a few aliases of aliases can stand for billions of values."""
-    total, sizes, opened = 0, {}, []
+    total = 0
+    sizes: dict[str | None, int] = {}  # by anchor
+    opened: list[tuple[str | None, int]] = []  # each collection's anchor, and the total before it
     for event in yaml.parse(text, yaml.BaseLoader):
         if isinstance(event, yaml.AliasEvent):
             total += sizes.get(event.anchor, 0)
