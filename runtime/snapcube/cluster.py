@@ -109,6 +109,8 @@ def on_cluster(address: str, name: str, job: Job) -> Iterator[Cubes]:
             "dask scheduler prints, such as tcp://HOST:8786"
         ) from error
     quietly = {"distributed.admin.large-graph-warning-threshold": "1TiB"}  # frames are large
+    # It would log a traceback for each fault that is explained here.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     with client, dask.config.set(quietly):
         try:
             with _explained():
