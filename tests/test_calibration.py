@@ -156,3 +156,47 @@ def test_damage_is_refused_or_harmless(tmp_path_factory, position, cut):
         assert "damaged.calib" in str(error)
     else:
         assert fingerprint == Calibration.load(FIXTURE).fingerprint
+
+
+@pytest.mark.parametrize(
+    ("name", "fingerprint"),
+    [("1", "3ae241eeb2ebe839"), ("2-mosaic", "8d128112a300a4f1"), ("2-mask", "69dcbcf574f55815")],
+)
+def test_stored_files_keep_their_fingerprint_and_version(name, fingerprint, tmp_path):
+    Calibration.load(FIXTURE.with_stem(f"version-{name}")).save(path := tmp_path / "again")
+    assert Calibration.load(path).fingerprint == fingerprint
+    with np.load(path) as archive:
+        assert archive["snapcube_calibration"] == int(name[0])
+
+
+def test_the_mosaic_of_version_2_counts_from_the_sensors_corner():
+    calibration = Calibration.load(FIXTURE.with_stem("version-2-mosaic"))
+    # GRBG, in a box at x = 1. Dark 16, flat 0.5, scale 0.001, gains 2, 1 and 4.
+    raw = np.tile(np.uint16([[216, 116], [316, 216]]), (3, 4))
+    views = Frontend(calibration).process(raw).views
+    assert views.shape == (3, 6, 6)
+    assert np.abs(views.T - [0.4, 0.4, 2.4]).max() < 1e-4
+
+
+def test_the_mask_of_version_2_opens():
+    calibration = Calibration.load(FIXTURE.with_stem("version-2-mask"))
+    assert (calibration.view_shape, calibration.cube_shape) == ((4, 8), (4, 4))
+    assert (calibration.optics.step, calibration.optics.response.tolist()) == (-2, [[1, 2, 3]])
+    np.testing.assert_array_equal(calibration.optics.mask, np.eye(4))
+    with pytest.raises(SnapcubeError, match="4 rows of 8, not 4 of 7"):
+        replace(calibration, layout=Layout((1, 1), [[0, 0, 7, 4]]))
+
+
+@pytest.mark.parametrize("typed", ["GRBG", "grbg", " GR/BG", "gr", "BayerGR12p", "bayer_gr8"])
+def test_a_bayer_order_is_read_as_people_write_it(typed):
+    assert Layout.even((1, 1), (8, 8), typed).mosaic == "GRBG"
+
+
+def test_a_mosaic_that_cannot_be_is_refused():
+    for order in ("RGBG", "RGB", "Mono8", ""):
+        with pytest.raises(SnapcubeError, match="no Bayer order"):
+            Layout.even((1, 1), (8, 8), order)
+    with pytest.raises(SnapcubeError, match="one sub-image"):
+        Layout.even((2, 2), (8, 8), "RGGB")
+    with pytest.raises(SnapcubeError, match=r"3 colours.*4 views"):
+        replace(CALIBRATION, layout=Layout.even((1, 1), SHAPE, "RGGB"))

@@ -14,10 +14,9 @@ _PLACES = [np.s_[row::2, column::2] for row, column in product(range(2), range(2
 _UNLIKE = 0.1  # of their mean: two places whose flat fields differ by more have other filters
 _LEAST_SPREAD_NM = 20  # from blue to red
 
-_ENVELOPE_PX = 2.0
-_FAINT, _DIM = 1e-3, 5  # of the envelope's peak, and times the noise
-_LEAST_SHARE = 1e-4
-_DETAIL = 0.3  # of the light around a pixel: how far interpolation is off in a PSF
+_ENVELOPE_PX = 1.5
+_FAINT, _DIM = 0.03, 10  # of the envelope's peak, and times the noise
+_LEAST_SHARE, _SHARE_ERROR = 1e-4, 0.01
 _TENT = np.array([1, 2, 1], np.float32)
 
 
@@ -73,27 +72,34 @@ def check_colours(nm: np.ndarray, response: np.ndarray, mosaic: str) -> None:
         )
 
 
-def separate(image: np.ndarray, noise: float, cell: Cell) -> tuple[np.ndarray, np.ndarray, float]:
+def separate(
+    image: np.ndarray, precision: np.ndarray, cell: Cell
+) -> tuple[np.ndarray, np.ndarray, float]:
     """From a spot of one wavelength: its PSF at every pixel, and each colour's factor on that.
 
-    Last comes the part of those factors that rests on a single pixel, and so on where it fell.
+    `precision` is 1 over each pixel's variance. Last comes the part of the factors that rests on
+    a single pixel, and so on where the spot fell.
     """
-    colours = colour_map(cell, image.shape)
+    colours, variance = colour_map(cell, image.shape), 1 / precision.clip(1e-30)
     # A sharp peak lights whichever colour it falls on, so the smooth, faint parts count as much.
-    envelope = cv2.GaussianBlur(image, (0, 0), _ENVELOPE_PX).clip(0)
-    floor = max(_FAINT * float(envelope.max()), _DIM * noise, 1e-12)
-    weighted = image * envelope / (envelope**2 + floor**2)
+    envelope = _blurred(image).clip(0)
+    floor = (_FAINT * envelope.max()) ** 2 + _DIM**2 * _blurred(np.where(precision, variance, 0))
+    weighted = image * envelope / (envelope**2 + floor + 1e-30)
     shares = np.array([weighted[colours == colour].mean() for colour in range(3)])
     if shares.max() <= 0:
         return image, np.ones(3), 0.0
     shares = (shares / shares.max()).clip(_LEAST_SHARE)
-    passed = shares[colours].astype(np.float32)
+    passed = shares[colours]
     # Where a filter passes too little, the pixels of the other colours stand in.
     around = _tent(image * passed) / _tent(passed**2)
-    trust = np.square(_DETAIL * around * passed)
-    trust /= trust + np.float32(noise**2 + 1e-30)
+    trust = np.square(around * passed)
+    trust /= trust + variance + np.square(_SHARE_ERROR * around)
     psf = around + trust * (image / passed - around)
-    return psf, shares, float(weighted.max() / max(weighted.sum(), 1e-30))
+    return psf.astype(np.float32), shares, float(weighted.max() / max(weighted.sum(), 1e-30))
+
+
+def _blurred(image: np.ndarray) -> np.ndarray:
+    return cv2.GaussianBlur(image, (0, 0), _ENVELOPE_PX)
 
 
 def _tent(image: np.ndarray) -> np.ndarray:

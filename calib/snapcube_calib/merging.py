@@ -54,8 +54,8 @@ class Merger:
         self._flat = np.where(self._usable, calibration.flat[window], np.float32(1))
         self.mended_core = False  # whether a bad pixel lay in a bright part
 
-    def merge(self, sweep: list[list[Cutout]]) -> tuple[np.ndarray, np.ndarray]:
-        """Counts per unit of time at each wavelength, and the noise of one pixel.
+    def merge(self, sweep: list[list[Cutout]]) -> tuple[np.ndarray, ...]:
+        """At each wavelength: counts per unit of time, a dark pixel's noise, and 1 / variances.
 
         Each wavelength's cutouts come shortest first.
         """
@@ -63,7 +63,7 @@ class Merger:
         # A PSF changes with wavelength, and a hot pixel does not.
         hot = np.mean([group[-1].spiky for group in groups], 0) > _HOT_SHARE
         merged = [self._merge_one(group, hot & (len(groups) > 3)) for group in groups]
-        return np.array([plane for plane, _ in merged]), np.array([noise for _, noise in merged])
+        return tuple(map(np.array, zip(*merged, strict=True)))
 
     def _examine(self, cutout: Cutout) -> _Exposure:
         model, limit = self._calibration.noise, clipping_level(self._calibration)
@@ -80,7 +80,9 @@ class Merger:
             cutout.path, cutout.time, signal, noise, cutout.counts >= limit, spiky, faulty
         )
 
-    def _merge_one(self, group: list[_Exposure], hot: np.ndarray) -> tuple[np.ndarray, float]:
+    def _merge_one(
+        self, group: list[_Exposure], hot: np.ndarray
+    ) -> tuple[np.ndarray, float, np.ndarray]:
         # The most light that any unsaturated exposure allows. A cosmic ray is far above it.
         bounds = [np.where(e.full, np.inf, (e.signal + 6 * e.noise) / e.time) for e in group]
         ceiling, valid, clipped = np.min(bounds, 0), [], np.zeros_like(hot)
@@ -103,7 +105,7 @@ class Merger:
         plane = repaired(_weighted(rates, weights) / self._flat, known, self.cell)
         noise = _background(plane[self._far])[1]
         self.mended_core |= bool(plane[~known].max(initial=0) > max(0.3 * plane.max(), 20 * noise))
-        return plane, noise
+        return plane, noise, weights.sum(0) * self._flat**2
 
     def _check_exposures(
         self, group: list[_Exposure], rates: np.ndarray, valid: list[np.ndarray]

@@ -12,7 +12,7 @@ from snapcube_calib.spots import Spots
 
 WIDEST_GAP_NM = 25
 _SMALL_LEAK, _SMALL_CROP, _SMALL_PARALLAX_PX = 0.02, 0.02, 1.0
-_TOO_SHARP = 0.1
+_TOO_SHARP = 0.35  # what a Gaussian spot 1.8 pixels wide at half height gives
 _NOISY_RESPONSE = 0.02  # of a view's peak
 
 

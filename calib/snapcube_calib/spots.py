@@ -70,9 +70,9 @@ def _blobs(image: np.ndarray, size: float) -> list[np.ndarray]:
     return found
 
 
-def _separated(spots: Spots, cell: Cell) -> Spots:
+def _separated(spots: Spots, precisions: np.ndarray, cell: Cell) -> Spots:
     (view,) = spots.views
-    found = [bayer.separate(*each, cell) for each in zip(view.planes, view.noise, strict=True)]
+    found = [bayer.separate(*each, cell) for each in zip(view.planes, precisions, strict=True)]
     planes, shares, sharpness = map(np.array, zip(*found, strict=True))
     # Half of the pixels or more are interpolated where they are faint, so sums are noisier.
     views = [replace(view, planes=planes, noise=2 * view.noise)]
@@ -133,7 +133,8 @@ class _Sweep:
         sweep, views, mended = list(self._each_wavelength(self._cutouts)), [], False
         for view, (window, centre) in enumerate(places):
             merger = Merger(calibration, view, window, self._far_pixels(window, centre))
-            planes, noise = merger.merge([[frame[view] for frame in group] for group in sweep])
+            cutouts = [[frame[view] for frame in group] for group in sweep]
+            planes, noise, precisions = merger.merge(cutouts)
             seen = cv2.medianBlur(calibration.usable[window].astype(np.uint8), 5) > 0
             offset = (window[1].start, window[0].start) - calibration.layout.boxes[view, :2]
             to_output = calibration.homographies[view] @ translation(offset)
@@ -141,7 +142,7 @@ class _Sweep:
             mended |= merger.mended_core
         paths = [self._groups[nm][0].path for nm in self._nm]
         spots = Spots(np.array(self._nm), paths, views, mended)
-        return _separated(spots, merger.cell) if merger.cell else spots
+        return _separated(spots, precisions, merger.cell) if merger.cell else spots
 
     def _place(self, binned: np.ndarray, view: int) -> tuple[tuple[slice, slice], np.ndarray]:
         """A window of the sensor around the view's spot, and the spot's (x, y) in it."""

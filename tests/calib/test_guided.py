@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 import typer
 
+from calib.bayer_bench import BayerBench
 from calib.optical_bench import EXPOSURE_MS, NM
 from snapcube import Calibration
+from snapcube.cameras import open_camera
 from snapcube.commands import main
 from snapcube.sources import claims
 from snapcube.sources.genicam import GenICamSource
@@ -18,7 +20,8 @@ from snapcube_calib import metering
 class User:
     """Sets up what each prompt asks for. The test camera then shows it, at its exposure."""
 
-    def __init__(self, bench, camera, monkeypatch):
+    def __init__(self, bench, camera, monkeypatch, pixel_format="Mono12"):
+        self.pixel_format = pixel_format
         self.bench, self.camera, self.asked = bench, camera, []
         self.stops_at, self.forgets = None, None
         self.light = np.zeros(bench.shape)
@@ -30,7 +33,7 @@ class User:
 
     def _show(self):
         raw = self.bench.expose(self.light * self.camera.registers.exposure_us / 1000)
-        self.camera.show(raw, "Mono12")
+        self.camera.show(raw, self.pixel_format)
         return raw
 
     def _frames(self, source):
@@ -109,6 +112,12 @@ def test_it_says_who_holds_the_camera(run, fake_camera):
     assert re.search(r"snapcube run \(process \d+\) holds the camera; stop it", said)
 
 
-def test_a_mosaic_is_refused(run, fake_camera):
-    fake_camera.show(np.zeros((48, 64), np.uint8), "BayerRG8")
-    assert "choose a Mono format" in run("--producer", str(fake_camera.producer))
+def test_a_bayer_camera_tells_its_own_order(run, fake_camera, monkeypatch):
+    bench = BayerBench(open_camera("lens_rgb").optics, "GRBG")
+    user = User(bench, fake_camera, monkeypatch, "BayerGR12")
+    assert run("--producer", str(fake_camera.producer), "--only", "dark,flat,psf") == 0
+    assert not any("Rows and columns" in question for question in user.asked)
+    calibration = Calibration.load("camera.calib")
+    assert calibration.layout.mosaic == "GRBG"
+    measured, true = calibration.optics.response[:, ::5], bench.colour_optics.response[:, ::5]
+    assert measured / measured.max() == pytest.approx(true / true.max(), abs=0.08)

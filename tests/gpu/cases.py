@@ -15,9 +15,10 @@ GUIDED = {"method": "guided", "steps": 2, "samples": 2}
 
 @cache
 def frames(camera, count=4):
-    """Odd sizes, with a view of about 50 × 60."""
-    across = round(open_camera(camera).optics.channels ** 0.5)
-    return list(SimulatedSource(camera, (49 * across, 62 * across), frames=count))
+    """Odd sizes, with a cube of about 50 × 60."""
+    usual = open_camera(camera).calibration()
+    shape = np.multiply(usual.optics.view_shape((49, 62)), usual.layout.grid)
+    return list(SimulatedSource(camera, tuple(shape), frames=count))
 
 
 def with_glint(frame):

@@ -45,9 +45,10 @@ def test_each_bundled_graph_on_each_engine(engine, camera, options, caplog):
         )
 
 
-def test_saturated_and_clean_frames_in_turn(cupy):
-    some = [each for frame in frames("array")[:3] for each in (frame, with_glint(frame))]
-    compare("array", "cuda", some, method="linear")
+@pytest.mark.parametrize("camera", ["array", "rgb", "cassi"])
+def test_saturated_and_clean_frames_in_turn(cupy, camera):
+    some = [each for frame in frames(camera)[:3] for each in (frame, with_glint(frame))]
+    compare(camera, "cuda", some, method="linear")
 
 
 def test_a_black_frame_is_black_in_a_replay(cupy):

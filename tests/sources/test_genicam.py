@@ -4,13 +4,16 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import yaml
 
 from gentl.fixture import viky_producer
+from snapcube.doubts import warn_once
 from snapcube.errors import SnapcubeError
+from snapcube.sources.camera_nodes import order_changes
 from snapcube.sources.camera_settings import CameraSettings, Region
 from snapcube.sources.genicam import GenICamSource, list_cameras
 
@@ -175,3 +178,26 @@ def test_a_producer_that_we_did_not_write():
             source.set(exposure_us=100)
     assert (first.raw.shape, first.exposure_us) == ((120, 200), None)
     assert first.raw.any()
+
+
+@pytest.mark.parametrize(
+    ("pixel_format", "settings", "doubt"),
+    [
+        ("BayerGB12p", {"nodes": {"ReverseX": True}}, "ReverseX set"),
+        ("BayerRG8", {"region": Region(x=8, y=4, width=32, height=20)}, None),
+        ("Mono8", {"nodes": {"ReverseX": True}}, None),
+    ],
+)
+def test_settings_that_may_move_the_colours_are_named(
+    fake_camera, pixel_format, settings, doubt, caplog
+):
+    warn_once.cache_clear()
+    fake_camera.show(SCENE >> 4, pixel_format)
+    with open_camera(fake_camera, **settings) as source:
+        assert next(iter(source)).pixel_format == pixel_format
+    assert doubt in caplog.text if doubt else "colours" not in caplog.text
+
+
+def test_an_odd_offset_may_move_the_colours():
+    nodes = SimpleNamespace(read={"OffsetX": 6, "OffsetY": 3, "ReverseX": False}.get)
+    assert order_changes(nodes) == ["an odd OffsetY"]

@@ -11,6 +11,7 @@ from snapcube.calibration import NoiseModel
 from snapcube.cameras import open_camera
 from snapcube.errors import SnapcubeError
 from snapcube.frontend import Frontend, white_balance_from_patch
+from snapcube.optics import render
 from snapcube.sources.simulated import SimulatedSource, expose
 
 CALIBRATION = plain_calibration()
@@ -129,3 +130,30 @@ def test_closing_ends_an_endless_stream():
 def test_bad_options_are_refused(options, cause):
     with pytest.raises(SnapcubeError, match=cause):
         SimulatedSource("lens", **options)
+
+
+@pytest.mark.parametrize("shape", [(45, 111), (32, 96)])
+@pytest.mark.parametrize("camera", ["rgb", "lens_rgb", "cassi"])
+def test_mosaics_and_masks_measure_their_truth(camera, shape):
+    source = SimulatedSource(camera, shape, frames=3)
+    source.set(exposure_us=8000)
+    calibration, optics = source.calibration, source.calibration.optics
+    assert calibration.cube_shape == (shape[0], shape[1] - 60 * (camera == "cassi"))
+    inner = np.s_[
+        ..., optics.reach : shape[0] - optics.reach, optics.reach : shape[1] - optics.reach
+    ]
+    places = np.indices(shape)[inner] % 2
+    for frame in source:
+        assert frame.raw.shape == shape and frame.truth.shape[1:] == calibration.cube_shape
+        assert np.ptp(source.white_patch.cut(frame.truth)) == 0
+        measurement = Frontend(calibration).process(frame.raw)
+        assert measurement.valid is None
+        if places.size:
+            errors = measurement.views[inner] - render(optics, frame.truth)
+            own = errors if camera == "cassi" else np.choose(places.sum(0), errors)
+            assert np.abs(own).mean() < 1.2 * optics.noise_sigma[0]
+
+
+def test_a_frame_too_narrow_for_the_shear_is_refused():
+    with pytest.raises(SnapcubeError, match="60 pixels of shear"):
+        SimulatedSource("cassi", (64, 62))

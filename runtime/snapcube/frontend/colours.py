@@ -29,11 +29,11 @@ class Colours:
 
 
 def _spread(mask: Array, interpolated: Array) -> Array:
-    xp, near = namespace(mask), mask
-    for axis in ((), (slice(None),)):
-        source, near = near, xp.asarray(near, copy=True)
-        for step in range(1, _NEAR + 1):
-            early, late = (*axis, slice(None, -step), ...), (*axis, slice(step, None), ...)
+    near = mask
+    for before, side in zip(((), (slice(None),)), mask.shape, strict=True):
+        source, near = near, namespace(mask).zeros_like(mask)
+        for step in range(_NEAR + 1):
+            early, late = (*before, slice(0, side - step), ...), (*before, slice(step, side), ...)
             near[early] |= source[late]
             near[late] |= source[early]
     return (interpolated & near) | mask

@@ -6,7 +6,7 @@ from snapcube.calibration_fields import order_on_wire
 from snapcube.doubts import warn_once
 from snapcube.errors import SnapcubeError
 
-_BLOCKS, _BLOCK_CELLS = 12, 4  # each way
+_BLOCKS, _BLOCK_CELLS = 10, 6  # each way
 _CLEARLY = 3  # times the difference between the other two places
 _LEAST_DIFFERENCE = 0.05  # of the light
 _DIMMEST = 16  # counts
@@ -32,13 +32,16 @@ def greens_disagree(counts: np.ndarray, black: float, mosaic: str) -> bool:
 
     One flip or odd offset does that. Two of them swap red and blue, which no picture can show.
     """
-    indices = []
-    for side in counts.shape:
-        cells = min(_BLOCK_CELLS, side // 2)
-        starts = np.linspace(0, side // 2 - cells, _BLOCKS).astype(int)
-        indices.append(2 * starts[:, None] + np.arange(2 * cells))
-    blocks = counts[np.ix_(indices[0].ravel(), indices[1].ravel())].astype(np.float32)
-    means = blocks.reshape(_BLOCKS, -1, 2, _BLOCKS, indices[1].shape[1] // 2, 2).mean((1, 4))
+    cells = min(_BLOCK_CELLS, min(counts.shape) // 2)
+    rows, columns = (
+        2 * np.linspace(0, side // 2 - cells, _BLOCKS).astype(int)[:, None] + np.arange(2 * cells)
+        for side in counts.shape
+    )
+    blocks = counts[np.ix_(rows.ravel(), columns.ravel())].reshape((_BLOCKS, cells, 2) * 2)
+    # Under a smooth window, the four places see the same mean of any gradient or texture.
+    window = np.hanning(2 * cells + 2)[1:-1].reshape(cells, 2)
+    window /= window.sum(0)
+    means = np.einsum("ybixcj,bi,cj->yixj", blocks, window, window)
     falling, rising = (np.abs(means[:, 0, :, x] - means[:, 1, :, 1 - x]).mean() for x in (0, 1))
     greens, others = (falling, rising) if mosaic[0] == "G" else (rising, falling)
     light = means.mean() - black

@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 import scipy.fft
+from array_api_compat import device
 
 from snapcube.backends import Array, LastPlan, kernels, like, namespace
 from snapcube.optics.description import Optics
@@ -43,7 +44,14 @@ class Demosaic:
     """The most likely views, given the optics and the prior. Measured values stay as they are."""
 
     def __init__(self, optics: Optics, prior: Statistics, cell: Cell) -> None:
-        self._channels, self._taps = optics.channels, _taps(_covariances(optics, prior), cell)
+        self._channels, self._cell = optics.channels, cell
+        self._missing = [
+            (r, c, view)
+            for view in range(optics.channels)
+            for r, c in _PLACES
+            if view != cell[r][c]
+        ]
+        self._taps = _taps(_covariances(optics, prior), cell, self._missing)
         self._plan = LastPlan(lambda canvas, on: like(transfer(self._taps, canvas), on))
 
     def __call__(self, image: Array) -> Array:
@@ -54,8 +62,11 @@ class Demosaic:
         image = xp.concat([image, image[:, -2:-1]], axis=1) if width % 2 else image
         planes = xp.stack([image[row::2, column::2] for row, column in _PLACES])
         solved = in_tiles(self._of_planes, [planes], _LONGEST_TILE, _REACH, 1)
-        cells = xp.reshape(solved, (self._channels, 2, 2, *planes.shape[1:]))
-        views = xp.reshape(xp.permute_dims(cells, (0, 3, 1, 4, 2)), (-1, *image.shape))
+        views = xp.empty((self._channels, *image.shape), dtype=xp.float32, device=device(image))
+        for index, (row, column) in enumerate(_PLACES):
+            views[self._cell[row][column], row::2, column::2] = planes[index, ...]
+        for index, (row, column, view) in enumerate(self._missing):
+            views[view, row::2, column::2] = solved[index, ...]
         return views[:, :height, :width]
 
     def _of_planes(self, _: int, planes: Array) -> Array:
@@ -74,12 +85,11 @@ def _covariances(optics: Optics, prior: Statistics) -> np.ndarray:
     return scipy.fft.irfft2(spectra + np.diag(optics.floored_noise**2), canvas, axes=(0, 1))
 
 
-def _taps(covariances: np.ndarray, cell: Cell) -> np.ndarray:
-    """(C * 4, 4, k, k) convolutions, from each place of the cell to each view at each place."""
+def _taps(covariances: np.ndarray, cell: Cell, wanted: list[tuple[int, int, int]]) -> np.ndarray:
+    """(wanted, 4, k, k) convolutions, from each place of the cell to each (row, column, view)."""
     side, channels = 2 * _REACH + 1, covariances.shape[-1]
     steps = range(_REACH, -_REACH - 1, -1)
     given = [(2 * y + r, 2 * x + c, cell[r][c]) for r, c in _PLACES for y in steps for x in steps]
-    wanted = [(r, c, view) for view in range(channels) for r, c in _PLACES]
 
     def between(first: list, second: list) -> np.ndarray:
         (y, x, view), (other_y, other_x, other) = np.array(first).T[..., None], np.array(second).T
