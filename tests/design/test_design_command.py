@@ -86,6 +86,7 @@ def test_keys_replace_a_presets_in_any_case():
     [
         table("radius_um,a,b", RADII, *HEIGHTS),
         table("", RADII + 1, *HEIGHTS, separator=" "),
+        table("r,a,b", range(0, 101, 2), *np.c_[HEIGHTS, [0, 0]]),
         table("", *HEIGHTS, separator="\t"),
         table("Ring,Height 1 (nm),Height 2 (nm)", range(50), *(1000 * HEIGHTS)),
         table("r [m],h1,h2", RADII[::-1] / 1e6, *(HEIGHTS[:, ::-1] / 1e6)),
@@ -155,6 +156,7 @@ ARRAY, PILLARS = SMALL + "array: {heights: t.csv}", "preset: L1\nmetalens: {nano
         ("preset: L1\naperture_mm: 8", "", "Fresnel propagation needs"),
         ("preset: L1\naperture_mm: 30\ndistance_mm: 70", "", "without aliasing"),
         ("preset: array\naperture_mm: 30\ndistance_mm: 200\npixel_um: 90", "", "without aliasing"),
+        ("preset: L1\naperture_mm: 4\nmonochromatic: yes", "", "without aliasing"),
         ("preset: array\narray: {ring_um: 5}", "", "set ring_um to 2.6 or less"),
         ("preset: array\narray: {index: 0.5}", "", "refractive indices"),
         ("preset: array\narray: {focus_nm: [450, 550]}", "", "2 lenses and 4 filters"),

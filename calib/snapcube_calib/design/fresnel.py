@@ -8,6 +8,7 @@ from snapcube_calib.design.geometry import Geometry, phasor, refuse_beyond
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 256, 4096  # across the aperture; the fewest draw a round rim
 _MOST_PRODUCTS = 5e11  # about a minute of one core
+_FIELD_COST = 100  # making one sample of a field takes as long as so many products
 
 
 class FresnelPropagator:
@@ -26,7 +27,9 @@ class FresnelPropagator:
         refuse_beyond(count**2, _MOST_SAMPLES**2)
         points = geometry.size * len(geometry.across_a_pixel(wavelengths.min())[0])
         refuse_beyond(points, _MOST_SAMPLES)
-        refuse_beyond(len(wavelengths) * count * points * (count + points), _MOST_PRODUCTS)
+        refuse_beyond(
+            len(wavelengths) * count * (points + _FIELD_COST) * (count + points), _MOST_PRODUCTS
+        )
         self._pitch = 2 * geometry.radius / count
         self.axis = (np.arange(count) - (count - 1) / 2) * self._pitch
         inside = (geometry.radius - np.hypot(self.axis[:, None], self.axis)) / self._pitch

@@ -9,7 +9,7 @@ from scipy.special import roots_legendre
 
 from snapcube.errors import SnapcubeError
 
-_LONGEST_RULE = 16
+_LONGEST_RULE, _MOST_LINES = 16, 1500
 
 
 def quadrature(count: float) -> tuple[np.ndarray, np.ndarray]:
@@ -81,7 +81,8 @@ class Geometry:
         gaps = np.diff(centres)
         widths = np.minimum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]]).clip(max=centres / 2)
         cycles = self.radius**2 / (2 * self.distance) * widths / centres**2
-        rules = [quadrature(1 + 1.5 * each) for each in cycles]
+        refuse_beyond((counts := 1 + 1.5 * cycles).sum(), _MOST_LINES)
+        rules = [quadrature(count) for count in counts]
         bands = np.repeat(np.arange(len(centres)), [len(nodes) for nodes, _ in rules])
         nodes, weights = map(np.concatenate, zip(*rules, strict=True))
         return Lines(centres[bands] + widths[bands] * nodes, bands, weights)

@@ -70,9 +70,7 @@ def _without_radii(
         # Samples from the very axis to the very rim are one more than the rings.
         extra = len(steps) + 1 - round(rings)
         if -0.1 < first < 1.1 and (extra == 0 or (extra == 1 and first < 0.1)):
-            ringed = (columns[1:, :-1] + columns[1:, 1:]) / 2
-            wrapped = np.abs(np.diff(columns[1:])) > np.ptp(columns[1:], axis=1)[:, None] / 2
-            return names[1:], np.where(wrapped, columns[1:, :-1], ringed) if extra else columns[1:]
+            return names[1:], columns[1:, : round(rings)]
     raise SnapcubeError(
         f"the radii in {path} run from {columns[0, 0]:g} to {columns[0, -1]:g}, which does not "
         f"fill an aperture {radius / 500:g} mm wide; correct aperture_mm"

@@ -11,7 +11,7 @@ from snapcube.formats.curves import COVERAGE_SLACK_NM, nanometres
 from snapcube.resampling import resampling_matrix
 from snapcube_calib.design.tables import read_columns
 
-MAX_STRUCTURES = 4096
+MAX_SIDE = 4096
 _COLUMNS = {
     "wavelength": r"wave|lambda|λ",
     "radius": r"radi(?!an)|diam|width|size",
@@ -52,8 +52,11 @@ def read_nanostructures(path: Path, needed_nm: np.ndarray) -> Nanostructures:
             f"{path} has {len(pairs)} rows for {len(grid)} wavelengths and {len(sizes)} radii; "
             "give each pair once"
         )
-    if not 2 <= len(sizes) <= MAX_STRUCTURES:
-        raise SnapcubeError(f"{path} lists {len(sizes)} radii; give 2 to {MAX_STRUCTURES}")
+    if len(sizes) < 2 or max(len(sizes), len(grid)) > MAX_SIDE:
+        raise SnapcubeError(
+            f"{path} lists {len(sizes)} radii and {len(grid)} wavelengths; give 2 radii or more, "
+            f"and at most {MAX_SIDE} of each"
+        )
     if max(grid[0] - needed_nm.min(), needed_nm.max() - grid[-1]) > COVERAGE_SLACK_NM:
         raise SnapcubeError(
             f"{path} covers {grid[0]:g} to {grid[-1]:g} nm, but {needed_nm.min():g} to "

@@ -25,7 +25,7 @@ from snapcube_calib.design.schema import (
 )
 
 _RING_UM = 2.0
-_MOST_PSF_VALUES, _MOST_RING_LINES = 1e8, 1e7
+_MOST_PSF_VALUES, _MOST_RING_LINES = 5e7, 1e7
 
 
 def open_design(source: str | os.PathLike) -> Design:
@@ -47,12 +47,15 @@ def make_design(values: dict[str, Any], path: Path = Path("the design")) -> Desi
     keys, folder = validated(LensDescription, values, path), path.parent
     nm, radius, distance = np.array(keys.bands_nm), 500 * keys.aperture_mm, 1000 * keys.distance_mm
     geometry = Geometry(nm, radius, distance, keys.pixel_um, keys.psf_size, keys.monochromatic)
-    common = geometry, _sensor(keys, folder, nm), keys.noise_sigma
+    sensor = _sensor(keys, folder, nm)
+    common = geometry, sensor, keys.noise_sigma
+    values_per_lens = sensor.size * keys.psf_size**2
+    refuse_beyond(values_per_lens, _MOST_PSF_VALUES)
     if keys.metalens:
         return Metalens(*common, *_metalens(keys.metalens, folder, geometry))
     assert keys.array
     design = rings.RingArray(*common, *_array(keys.array, folder, geometry))
-    refuse_beyond(design.filters.size * len(design.sensor) * keys.psf_size**2, _MOST_PSF_VALUES)
+    refuse_beyond(len(design.filters) * values_per_lens, _MOST_PSF_VALUES)
     return design
 
 

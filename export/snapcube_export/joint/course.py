@@ -27,22 +27,22 @@ from snapcube_export.training.replay import Replay
 from snapcube_export.training.scenes import SceneSampler
 
 _BATCH_PIXELS, _POOL_VALUES = 4 * 128**2, 3e8
-_SETTLED = 0.8  # of the budget; for the rest, the network learns the final optics
+_SETTLED = 0.7  # of the budget; for the rest, the network learns the final optics
 _LOSS_SCALE = 0.1  # the network's gradients are clipped for losses below 1
 
 
 class JointOptions(Section):
-    """The weights of the losses are the paper's. A rate of 0 holds that part of the design."""
+    """The weights are the paper's, but for `smoothness`. A rate of 0 holds that part still."""
 
     spectral: float = Field(default=100, ge=0)
     rgb: float = Field(default=100, ge=0)
     perceptual: float = Field(default=1, ge=0)
     compactness: float = Field(default=1, ge=0)
     central_share: float = Field(default=0.9, ge=0, le=1)
-    smoothness: float = Field(default=1, ge=0)
-    height_rate: float = Field(default=0.01, ge=0, le=1)  # µm a step
-    filter_rate: float = Field(default=0.005, ge=0, le=1)
-    every: int = Field(default=3, ge=1)  # the design steps once for so many of the network's
+    smoothness: float = Field(default=0.1, ge=0)
+    height_rate: float = Field(default=0.03, ge=0, le=1)  # µm a step
+    filter_rate: float = Field(default=0.01, ge=0, le=1)
+    every: int = Field(default=4, ge=1)  # the design steps once for so many of the network's
 
 
 def blur_penalty(central: Tensor, target: float) -> Tensor:
