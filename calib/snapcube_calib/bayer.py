@@ -13,6 +13,7 @@ from snapcube.tiling import Window
 _PLACES = [np.s_[row::2, column::2] for row, column in product(range(2), range(2))]
 _UNLIKE = 0.1  # of their mean: two places whose flat fields differ by more have other filters
 _LEAST_SPREAD_NM = 20  # from blue to red
+_WIDE_NM = 150  # a narrower range may lie within one filter
 
 _ENVELOPE_PX = 1.5
 _FAINT, _DIM = 0.03, 10  # of the envelope's peak, and times the noise
@@ -69,6 +70,11 @@ def check_colours(nm: np.ndarray, response: np.ndarray, mosaic: str) -> None:
         raise SnapcubeError(
             f"the red pixels respond around {red:.0f} nm, and the blue ones around {blue:.0f}; "
             f"set mosaic to {swapped}, or order an imported stack's views red, green, blue"
+        )
+    if red - blue < _LEAST_SPREAD_NM and np.ptp(nm) > _WIDE_NM:
+        raise SnapcubeError(
+            f"the red and blue pixels of {mosaic} both respond around {red:.0f} nm; check mosaic, "
+            "and that the camera sends a Bayer format"
         )
 
 

@@ -163,12 +163,12 @@ def _with_flat(
     calibration: Calibration, flat: Stack, captures: Captures, is_new: bool, findings: Findings
 ) -> Calibration:
     signal, layout = flat.mean - calibration.dark, calibration.layout
-    smooth = cv2.medianBlur(bayer.evened(signal, layout.mosaic), 3)
     dimmest = max(0.02 * calibration.saturation, 5 * calibration.noise.read)
-    if np.quantile(smooth[::4, ::4], 0.98) < dimmest:
+    if np.quantile(signal[::3, ::3], 0.98) < dimmest:
         raise SnapcubeError(
             "the frames are nearly black; uncap the lens, and light a white surface"
         )
+    smooth = cv2.medianBlur(bayer.evened(signal, layout.mosaic), 3)
     if is_new and not captures.description.boxes:
         found, lit = find_layout(smooth, layout.grid)
         layout = replace(layout, boxes=found.boxes)

@@ -176,11 +176,12 @@ class Calibration:
 
         optics = {n.removeprefix("optics."): entries[n] for n in entries if n.startswith("optics.")}
         try:
+            own: dict[str, Any] = {**values(cls), "notes": str(entries["notes"])}
             return cls(
                 optics=optics_from_arrays(optics),
                 layout=Layout(**values(Layout, "layout.")),
                 noise=NoiseModel(**values(NoiseModel, "noise.")),
-                **values(cls) | {"notes": str(entries["notes"])},
+                **own,
             )
         except KeyError as error:
             raise SnapcubeError(f"{path} lacks {error}; restore it, or calibrate again") from error

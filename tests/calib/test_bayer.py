@@ -93,6 +93,12 @@ def test_a_table_and_an_ideal_lens(unswept):
     assert "red and blue swapped" in " ".join(calibrate_folder(unswept, method="linear")[1].advice)
 
 
+def test_a_monochrome_sensor_is_not_taken_for_a_mosaic(tmp_path):
+    grey = replace(OPTICS, response=np.ones((3, 31)))
+    with pytest.raises(SnapcubeError, match="both respond around 550 nm"):
+        calibrate_folder(BayerBench(grey, "RGGB").record(tmp_path, range(0, 31, 6)))
+
+
 def test_a_spot_too_sharp_for_a_mosaic_is_doubted(tmp_path):
     spot = np.exp(-1.4 * np.hypot(*np.indices((9, 9)) - 4) ** 2)
     sharp = replace(OPTICS, psf=np.broadcast_to(spot / spot.sum(), (3, 31, 9, 9)))

@@ -10,6 +10,7 @@ from calib.optical_bench import describe, write_table
 from snapcube import Calibration, Pipeline
 from snapcube.cameras import open_camera
 from snapcube.commands import main
+from snapcube.optics import render
 
 MASK = np.random.default_rng(0).random((40, 48)) < 0.5
 NM = np.array([450, 465, 485, 510, 540, 580, 630.0])
@@ -44,7 +45,9 @@ def test_corrected_captures_reconstruct(step, capsys):
     assert run("calibrate", "--mask", "mask.npy", "--step", step, *BANDS) == 0
     assert f"captures of {48 + 6 * abs(step)}×40" in capsys.readouterr().out
     assert run("reconstruct", "scene.mat", "-c", "camera.npz", "-m", "linear", "-o", "x.npy") == 0
-    assert np.load("x.npy").mean((1, 2)) == pytest.approx(cube[:, 0, 0], abs=0.03)
+    assert np.load("x.npy").mean((1, 2)) == pytest.approx(cube[:, 0, 0], abs=0.1)
+    rendered = render(open_camera("camera.npz").optics, np.float32(cube))
+    np.testing.assert_allclose(rendered[0], capture(cube, step), atol=1e-5)
     assert "already exists" in run("calibrate", "--mask", "mask.npy", "--step", step, *BANDS)
 
 

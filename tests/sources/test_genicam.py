@@ -13,7 +13,7 @@ import yaml
 from gentl.fixture import viky_producer
 from snapcube.doubts import warn_once
 from snapcube.errors import SnapcubeError
-from snapcube.sources.camera_nodes import order_changes
+from snapcube.sources.camera_nodes import clear_white_balance, order_changes
 from snapcube.sources.camera_settings import CameraSettings, Region
 from snapcube.sources.genicam import GenICamSource, list_cameras
 
@@ -196,6 +196,22 @@ def test_settings_that_may_move_the_colours_are_named(
     with open_camera(fake_camera, **settings) as source:
         assert next(iter(source)).pixel_format == pixel_format
     assert doubt in caplog.text if doubt else "colours" not in caplog.text
+
+
+@pytest.mark.parametrize(("pixel_format", "red"), [("BayerRG8", 1), ("Mono8", 1.8)])
+def test_gains_left_by_automatic_white_balance_are_cleared(pixel_format, red):
+    ratios, chosen = {"Red": 1.8, "Blue": 1.8}, []
+
+    def write(name, value):
+        if name != "BalanceRatioSelector":
+            ratios[chosen[-1]] = value
+        elif value in ratios:
+            chosen.append(value)
+        else:
+            raise SnapcubeError("no such entry")
+
+    clear_white_balance(SimpleNamespace(read={"PixelFormat": pixel_format}.get, write=write))
+    assert ratios == {"Red": red, "Blue": red}
 
 
 def test_an_odd_offset_may_move_the_colours():

@@ -16,6 +16,7 @@ GENICAM_ERRORS = (genapi.GenericException, gentl.GenericException)
 # Standard names first, then those of older GigE cameras.
 _EXPOSURE = ("ExposureTime", "ExposureTimeAbs")
 _GAIN = ("Gain", "GainAbs")
+_BALANCE = ("BalanceRatio", "BalanceRatioAbs")
 _RATE = ("AcquisitionFrameRate", "AcquisitionFrameRateAbs")
 _RATE_ENABLE = ("AcquisitionFrameRateEnable", "AcquisitionFrameRateEnabled")
 _GAMMA_ENABLE = ("GammaEnable", "GammaEnabled")
@@ -189,6 +190,8 @@ def apply(nodes: Nodes, settings: CameraSettings, fields: Collection[str]) -> No
     if "pixel_format" in fields and settings.pixel_format:
         nodes.write("PixelFormat", settings.pixel_format)
         bit_depth(nodes.read("PixelFormat"))
+    if "pixel_format" in fields and not settings.nodes.keys() & _BALANCE:
+        clear_white_balance(nodes)
     if "region" in fields and settings.region:
         for key, name in _REGION.items():
             if (pixels := getattr(settings.region, key)) or nodes.find(name) is not None:
@@ -202,6 +205,15 @@ def apply(nodes: Nodes, settings: CameraSettings, fields: Collection[str]) -> No
         nodes.write_if_possible("AcquisitionFrameRateAuto", "Off")
         nodes.write_if_possible(_RATE_ENABLE, True)
         nodes.write(_RATE, settings.frame_rate)
+
+
+def clear_white_balance(nodes: Nodes) -> None:
+    """Turning automatic white balance off leaves its last gains on a mosaic's counts."""
+    if str(nodes.read("PixelFormat")).startswith("Bayer"):
+        for colour in ("Red", "Green", "Blue"):
+            with suppress(SnapcubeError):  # not every camera has each
+                nodes.write("BalanceRatioSelector", colour)
+                nodes.write(_BALANCE, 1.0)
 
 
 def _set_trigger(nodes: Nodes, trigger: str) -> None:
