@@ -50,6 +50,24 @@ def test_optics_take_files_of_views(tmp_path):
     assert decibels(read_cube(output).data, truth) > 26
 
 
+def test_a_colour_picture_gives_reflectance_and_a_residual(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    optics, scene = open_camera("rgb").optics, np.full((31, 64, 64), 0.2)
+    scene[:, :, :32] = 0.8
+    views = direct_views(optics, scene * np.linspace(0.6, 1, 31)[:, None, None])[0]
+    np.savez("optics.npz", **optics.to_arrays())
+    tifffile.imwrite("card.tif", np.moveaxis(views * 65535, 0, -1).astype("u2"), photometric="rgb")
+    tifffile.imwrite("flat.tif", np.zeros((40, 40, 3), "u2"), photometric="rgb")
+    options = "-m", "linear", "--white-patch", "4,4,12,12", "--white-level", 0.8, "--reflectance"
+    inputs = "card.tif", "flat.tif", "-c", "optics.npz"
+    assert snapcube("reconstruct", *inputs, *options, "--residual") is None
+    grey = read_cube("cubes/card.hdr").spectrum(np.s_[:, -12:])
+    np.testing.assert_allclose(grey, 0.2, atol=0.01)
+    card, flat, *_ = capsys.readouterr().out.splitlines()
+    assert float(card.removeprefix("card: residual ")) < 0.02
+    assert flat == "flat: residual none"
+
+
 def test_sampling_options_reach_the_sampler(frames):
     options = "-m", "guided", "--steps", 2, "--samples", 3, "--seed", 5
     assert snapcube("reconstruct", "single.npy", "-c", "lens", "-o", "c.npz", *options) is None
