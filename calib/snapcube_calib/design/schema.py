@@ -76,8 +76,7 @@ class LensDescription(Section):
     pixel_um: float = Field(ge=0.05, le=100)
     psf_size: int = Field(default=63, ge=3, le=MAX_PSF_SIZE)
     bands_nm: Annotated[Wavelengths, AfterValidator(sorted)] = Field(
-        default="400:10:700",  # type: ignore[assignment]
-        validate_default=True,
+        default="400:10:700", validate_default=True
     )
     monochromatic: bool = False
     sensor: str = "mono"

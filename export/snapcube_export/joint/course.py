@@ -89,7 +89,8 @@ class JointCourse(Course):
         self._rates = options.height_rate, options.filter_rate
         groups = [{"params": [values]} for values in (self.array.heights, self.array.filters)]
         self._adam = torch.optim.Adam(groups, betas=(0.9, 0.99))
-        self._learning, self._camera = False, None
+        self._learning = False
+        self._camera: _Camera | None = None
 
     def _examples(self, rng: np.random.Generator) -> Iterator[list[np.ndarray]]:
         while True:
@@ -121,9 +122,9 @@ class JointCourse(Course):
                 )
             penalty = options.compactness * blur_penalty(exposure.central, options.central_share)
             penalty = penalty + options.smoothness * roughness_penalty(self.array.filters)
-        parts = transfers, sigma, gains, penalty
-        self._camera = _Camera(*(part if part is None else part.detach() for part in parts))
-        return _Camera(*parts)
+        held_gains = None if gains is None else gains.detach()
+        self._camera = _Camera(transfers.detach(), sigma.detach(), held_gains, penalty.detach())
+        return _Camera(transfers, sigma, gains, penalty)
 
     def _reconstruct(self, views: Tensor, camera: _Camera) -> tuple[Tensor, Tensor]:
         if camera.gains is None:
