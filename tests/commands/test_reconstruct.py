@@ -52,8 +52,8 @@ def test_optics_take_files_of_views(tmp_path):
 
 def test_a_colour_picture_gives_reflectance_and_a_residual(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    optics, scene = open_camera("rgb").optics, np.full((31, 64, 64), 0.2)
-    scene[:, :, :32] = 0.8
+    optics, scene = open_camera("rgb").optics, np.full((31, 48, 256), 0.2)
+    scene[:, :, :128] = 0.8  # wide, because the outermost bands see far past an edge
     views = direct_views(optics, scene * np.linspace(0.6, 1, 31)[:, None, None])[0]
     np.savez("optics.npz", **optics.to_arrays())
     tifffile.imwrite("card.tif", np.moveaxis(views * 65535, 0, -1).astype("u2"), photometric="rgb")
