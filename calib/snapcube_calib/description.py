@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-import yaml
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from snapcube.calibration_fields import bayer_order
@@ -20,7 +19,7 @@ MAX_PSF_SIZE = 255
 
 
 def _pair(value: Any) -> Any:
-    return re.split(r"\s*[xX×,]\s*|\s+", value.strip("()[] ")) if isinstance(value, str) else value
+    return re.split(r"\s*[xX×,;]\s*|\s+", value.strip("()[] ")) if isinstance(value, str) else value
 
 
 def _list(value: Any) -> Any:
@@ -28,7 +27,7 @@ def _list(value: Any) -> Any:
 
 
 def _words(value: Any) -> Any:
-    return re.split(r"[\s,]+", value.strip()) if isinstance(value, str) else value
+    return re.split(r"[\s,;]+", value.strip()) if isinstance(value, str) else value
 
 
 def _wavelength_range(value: Any) -> Any:
@@ -138,7 +137,7 @@ class Description(Section):
 
 def read_values(path: Path) -> dict[str, Any]:
     """The file's keys, with every value as text: YAML would read 400:10:59 as one number."""
-    values = read_yaml(path, yaml.BaseLoader) or {}
+    values = read_yaml(path) or {}
     if not isinstance(values, dict):
         raise SnapcubeError(f"{path} holds no keys; write lines such as layout: [2, 2]")
     return values

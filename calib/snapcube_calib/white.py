@@ -57,4 +57,4 @@ class WhiteTarget:
             white = fit_light(calibration.optics, levels / calibration.white_balance, white)
         else:
             self._check_even(cube.data.mean(0, keepdims=True))
-        return replace(calibration, white_reference=white / self._reading)
+        return replace(calibration, white_reference=white / self._reading, white_tint=None)

@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 import torch
-import yaml
 from pydantic import AliasPath, BaseModel, Field
 from torch import Tensor
 
 from snapcube.errors import SnapcubeError
 from snapcube.formats.arrays import reading
-from snapcube.formats.stored import read_header
+from snapcube.formats.yaml_files import read_yaml
 from snapcube.models import Model
 from snapcube.optics import Optics
 from snapcube.prior import Prior
@@ -122,10 +121,7 @@ class _Config(BaseModel):
 
 def options_from_config(path: Path) -> dict[str, Any]:
     """The denoiser's options, from the `config.yaml` that lies beside a DiffVis checkpoint."""
-    try:
-        config = validated(_Config, yaml.safe_load(read_header(path)), path)
-    except yaml.YAMLError as error:
-        raise SnapcubeError(f"{path} is not YAML; give the checkpoint's config.yaml") from error
+    config = validated(_Config, read_yaml(path), path)
     schedule = config.model_dump(include={"timesteps", "first_beta", "last_beta"})
     return {
         "schedule": schedule | {"linear_in": "sqrt" if config.spacing == "quadratic" else "beta"},

@@ -18,7 +18,7 @@ from snapcube.optics import CodedOptics, Optics, optics_from_arrays
 __all__ = ["Calibration", "Layout", "NoiseModel"]
 
 _PARTS = ("optics", "layout", "noise")
-_OPTIONAL = ("exposure_us", "white_reference", "layout.mosaic")
+_OPTIONAL = ("exposure_us", "white_reference", "white_tint", "layout.mosaic")
 _UNLIT = 0.01  # dividing by a flat below this would only amplify noise
 
 
@@ -27,7 +27,7 @@ class Calibration:
     """A sub-image on the optics' scale is `(counts - dark) / flat * scale`.
 
     It cannot change. `dataclasses.replace` makes an updated copy, and checks it again.
-    Fields that default to None are filled in, except `exposure_us` and `white_reference`.
+    Fields that default to None are filled in, except `exposure_us` and the white reference.
     """
 
     optics: Optics = field(repr=False)
@@ -46,6 +46,7 @@ class Calibration:
     exposure_us: float | None = None  # at which `dark`, `scale` and `white_reference` hold
     gain_db: float = 0.0  # likewise
     white_reference: np.ndarray | None = None  # (B,) radiance of a white target
+    white_tint: np.ndarray | None = None  # (B,) how a patch in a scene read, over an even field
     notes: str = ""
 
     def __post_init__(self) -> None:
@@ -121,6 +122,8 @@ class Calibration:
             put("exposure_us", float(positive("exposure_us", self.exposure_us, (), dtype=float)))
         if self.white_reference is not None:
             put("white_reference", positive("white_reference", self.white_reference, (bands,)))
+        tint = None if self.white_reference is None else self.white_tint
+        put("white_tint", None if tint is None else positive("white_tint", tint, (bands,)))
 
     @property
     def full_scale(self) -> int:

@@ -11,7 +11,7 @@ from snapcube.formats.atomic import atomic_path
 
 VERSION = 2
 VERSION_ENTRY = "snapcube_calibration"
-_SINCE = {"layout.mosaic": 2, "optics.mask": 2}
+_SINCE = {"layout.mosaic": 2, "optics.mask": 2, "white_tint": 2}
 
 
 def write_entries(path: Path, entries: Mapping[str, np.ndarray], overwrite: bool) -> None:

@@ -42,14 +42,15 @@ class WhiteReference:
                 "reflectance needs a white reference, and the calibration has none; "
                 "name a white patch in the scene"
             )
-        exposure = Exposure.of(calibration)
-        return cls(calibration.white_balance, calibration.white_reference, None, exposure)
+        spectra = calibration.white_reference, calibration.white_tint
+        return cls(calibration.white_balance, *spectra, Exposure.of(calibration))
 
     def put_in(self, calibration: Calibration) -> Calibration:
         return replace(
             calibration,
             white_balance=self.gains,
             white_reference=self.radiance / exposure_ratio(self.exposure, calibration),
+            white_tint=self.tint,
         )
 
 

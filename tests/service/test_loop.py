@@ -14,8 +14,6 @@ from snapcube.service.stages import Channel
 from snapcube.sources.claims import holder
 from snapcube.sources.simulated import SimulatedSource
 
-MIDDLE_BANDS = slice(3, -3)  # on a card 6 pixels wide, its surroundings tint the outer ones
-
 
 @pytest.fixture(scope="module")
 def scene():
@@ -185,7 +183,7 @@ def test_references_give_true_reflectance_and_outlive_a_restart(
             cube = [
                 next(c for c in cubes if c.info["calibration"] == fingerprint) for _ in range(4)
             ]
-        return cube[-1].quantity, cube[-1].spectrum(card)[MIDDLE_BANDS], cube[-1].info["flags"]
+        return cube[-1].quantity, cube[-1].spectrum(card), cube[-1].info["flags"]
 
     settings = {"camera": calibration_file, "source": genicam(fake_camera, exposure_us=8000)}
     fake_camera.show(frame.raw, "Mono12")
@@ -201,15 +199,15 @@ def test_references_give_true_reflectance_and_outlive_a_restart(
     assert "outside the picture" in ask(url, "/api/white", {"patch": "60,60,9,9"})[1]
     act(url, "white", patch=str(patch), level=0.9)
     act(url, "reflectance", on=True)
-    assert spectrum() == ("reflectance", pytest.approx(0.9, rel=0.04), [])
+    assert spectrum() == ("reflectance", pytest.approx(0.9, rel=0.01), [])
     act(url, "exposure", exposure_us=2000)
     show(0.2)
-    assert spectrum() == ("reflectance", pytest.approx(0.9, rel=0.06), ["exposure_mismatch"])
+    assert spectrum() == ("reflectance", pytest.approx(0.9, rel=0.03), ["exposure_mismatch"])
 
     service.__exit__(None)
     service = serve(**settings, reflectance=True)
     show(0.8)
-    assert spectrum() == ("reflectance", pytest.approx(0.9, rel=0.04), [])
+    assert spectrum() == ("reflectance", pytest.approx(0.9, rel=0.01), [])
     assert "white reference" in ask(service.server.url, "/api/clear-references", {})[1]
     assert service.loop.kept_references.exists(), "a refusal loses nothing"
     service.loop.config = service.loop.config.model_copy(update={"reflectance": False})
@@ -224,7 +222,10 @@ def test_a_white_patch_in_the_config_serves_from_the_first_cube(serve):
     loop = serve(**settings).loop
     wait_until(loop.ended.is_set)
     white = patch.cut(loop.result.cube.data).mean((1, 2))
-    np.testing.assert_allclose(white[MIDDLE_BANDS], 0.9, rtol=0.04)
+    np.testing.assert_allclose(white, 0.9, rtol=0.01)
+    frame, pipeline = loop.capture.frame, Pipeline("array", "linear", reflectance=True)
+    pipeline.take_white(frame, patch, 0.9)
+    np.testing.assert_allclose(loop.result.cube.data, pipeline.process(frame).data, atol=1e-4)
 
 
 def test_refine_samples_one_frame_while_the_live_view_goes_on(serve, toy_denoiser, monkeypatch):

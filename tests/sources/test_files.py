@@ -47,3 +47,16 @@ def test_missing_input_is_reported_at_once(tmp_path):
     for paths, message in [(tmp_path, "holds no"), (tmp_path / "a", "No such"), ([], "at least")]:
         with pytest.raises(SnapcubeError, match=message):
             FileSource(paths)
+
+
+def test_pages_that_are_not_wanted_are_not_decoded(tmp_path):
+    path, stack = tmp_path / "s.tif", np.arange(5 * 64, dtype=np.uint16).reshape(5, 8, 8)
+    tifffile.imwrite(path, stack, compression="zlib")
+    with tifffile.TiffFile(path) as tiff, path.open("r+b") as file:
+        file.seek(tiff.pages[1].dataoffsets[0])
+        file.write(b"damaged")
+    frames = list(FileSource(path).only({"s_1", "s_4"}))
+    assert [(frame.name, frame.index) for frame in frames] == [("s_1", 0), ("s_4", 3)]
+    np.testing.assert_array_equal([frame.raw for frame in frames], stack[[0, 3]])
+    with pytest.raises(SnapcubeError, match="damaged"):
+        list(FileSource(path))

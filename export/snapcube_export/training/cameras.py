@@ -60,11 +60,29 @@ def _varied_mask(optics: CodedOptics, rng: np.random.Generator) -> Optics:
     mask = (rng.random((_MASK_SIDE, _MASK_SIDE)) < rng.uniform(0.4, 0.6)).astype(np.float32)
     if rng.random() < _PRINTED_SHARE:
         mask = cv2.resize(mask, None, fx=(size := rng.uniform(1, 3)), fy=size)
-        noise = np.maximum(noise, optics.white_levels * np.exp(rng.uniform(-7, -4.5)))
+        noise = np.maximum(noise, optics.white_levels * np.exp(rng.uniform(-6.2, -4.5)))
         if rng.random() < 0.5:  # filters narrow the range, and the prism spreads what is left
             along, step = (nm - nm[0]) / np.ptp(nm), step + np.sign(step)
             response *= 1.5 * ((along > rng.uniform(0, 0.2)) & (along < rng.uniform(0.8, 1)))
     return replace(optics, response=response[None], mask=mask, step=step, noise_sigma=noise)
+
+
+@singledispatch
+def in_truth(optics: Optics, rng: np.random.Generator) -> Optics:
+    """What a camera really does, where its calibration is known to miss some of it."""
+    return optics
+
+
+@in_truth.register
+def _mask_in_truth(optics: CodedOptics, rng: np.random.Generator) -> Optics:
+    """A grey mask was measured, at one wavelength. In use it is a little displaced and defocused."""
+    if np.isin(optics.mask, (0, 1)).all():
+        return optics
+    flaw, size = rng.uniform(0.2, 1), optics.mask.shape[::-1]
+    moved = np.c_[np.eye(2), rng.normal(0, 0.3 * flaw, 2)]
+    mask = cv2.warpAffine(optics.mask, moved, size, borderMode=cv2.BORDER_REFLECT)
+    mask = cv2.GaussianBlur(mask, (0, 0), rng.uniform(0.2, 0.2 + 0.6 * flaw))
+    return replace(optics, mask=mask * rng.normal(1, 0.1 * flaw, mask.shape).clip(0))
 
 
 def add_noise(views: np.ndarray, optics: Optics, rng: np.random.Generator) -> np.ndarray:

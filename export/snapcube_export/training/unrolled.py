@@ -10,7 +10,7 @@ from torch import Tensor
 
 from snapcube.solvers.admm import Admm, working_level
 from snapcube.solvers.unrolled import stages
-from snapcube_export.training.cameras import add_noise
+from snapcube_export.training.cameras import add_noise, in_truth
 from snapcube_export.training.doubt import DoubtingCourse
 from snapcube_export.training.losses import spectral_loss
 
@@ -35,7 +35,9 @@ class UnrolledCourse(DoubtingCourse):
         tall, pool = -(-side // _STRIPS), []
         while True:
             optics = self.camera(rng)
-            camera = optics.operator(np.eye(len(optics.wavelengths_nm)), (_SIDE, _SIDE))
+            camera = in_truth(optics, rng).operator(
+                np.eye(optics.response.shape[1]), (_SIDE, _SIDE)
+            )
             pairs = []
             for _ in range(_FRAMES_PER_CAMERA):
                 pool = [*pool[-_POOL:], self.scenes(side, rng)]

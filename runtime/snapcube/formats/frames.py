@@ -1,7 +1,7 @@
 """Raw frames with their counts unchanged, and views, from image and array files."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +17,11 @@ FRAME_SUFFIXES = (".png", ".tif", ".tiff", *ARRAY_SUFFIXES)
 _MOST_CLIPPED = 0.01
 
 
-def read_frames(path: str | Path) -> Iterator[np.ndarray]:
-    """Yield the (H, W) frames of a PNG, TIFF, NumPy, MATLAB or HDF5 file, one at a time."""
+def read_frames(path: str | Path, pages: Iterable[int] | None = None) -> Iterator[np.ndarray]:
+    """Yield the (H, W) frames of a PNG, TIFF, NumPy, MATLAB or HDF5 file: all, or these."""
     path = Path(path)
     with reading(path), open_images(path) as images:
-        for image in images:
+        for image in images if pages is None else (images[page] for page in pages):
             planes = _planes(path, image, 1)
             if len(planes) > 1:
                 raise SnapcubeError(

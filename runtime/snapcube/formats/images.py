@@ -107,7 +107,12 @@ def check_whole(page: Any) -> None:
 def _tiff_pages(path: Path, views: int | None) -> Iterator[list[StoredImage]]:
     import tifffile
 
-    def load(page: Any) -> np.ndarray:
+    # A parsed page takes 5 kB, so a long stack keeps only their numbers.
+    def is_linear(index: int) -> bool | None:
+        return tiff_is_linear(tiff.pages[index].aspage())
+
+    def load(index: int) -> np.ndarray:
+        page: Any = tiff.pages[index]
         image = page.asarray()
         return np.moveaxis(image, 0, -1) if page.axes[0] in "SZ" else image
 
@@ -120,20 +125,21 @@ def _tiff_pages(path: Path, views: int | None) -> Iterator[list[StoredImage]]:
             raise _jpeg(path)
         check_size(path, math.prod(page.chunks) * page.bitspersample // 8)
         check_whole(page)
-        return StoredImage(shape, load, page.bitspersample, partial(tiff_is_linear, page))
+        return StoredImage(shape, load, page.bitspersample, partial(is_linear, page.index))
 
     with tifffile.TiffFile(path) as tiff:
-        pages: list[Any] = [page for page in tiff.pages if not page.aspage().is_reduced]
+        pages = [index for index, page in enumerate(tiff.pages) if not page.aspage().is_reduced]
         # tifffile only logs a broken chain of pages, which would lose frames silently.
         tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
         if not pages or tiff.filehandle.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize):
             raise ValueError(f"its list of pages breaks off after {len(pages)}")
-        images = [described(page, partial(load, page)) for page in pages]
-        if len(pages) == 1 and tiff.series[0].size > pages[0].size:
+        images = [described(tiff.pages[index], partial(load, index)) for index in pages]
+        first = tiff.pages[pages[0]]
+        if len(pages) == 1 and tiff.series[0].size > first.size:
             # ImageJ writes stacks over 4 GB as one page with the other frames right behind it.
-            stack = tifffile.memmap(path, mode="r").reshape(-1, *pages[0].shape)
+            stack = tifffile.memmap(path, mode="r").reshape(-1, *first.shape)
             _check_count(path, len(stack))
-            images = [described(pages[0], partial(np.array, frame)) for frame in stack]
+            images = [described(first, partial(np.array, frame)) for frame in stack]
         elif len(pages) < (tiff.imagej_metadata or {}).get("images", 1):
             raise ValueError("it has fewer frames than its header says")
         yield images

@@ -24,14 +24,14 @@ class TextLoader(yaml.SafeLoader):
     }
 
 
-def read_yaml(path: Path, loader: Any = TextLoader) -> Any:
+def read_yaml(path: Path) -> Any:
     """A mistake in the syntax is named by its line."""
     with reading(path):
         text = _with_plain_spaces(read_header(path, MAX_BYTES))
         try:
             _check_extent(text)
-            _check_keys(yaml.compose(text, loader))
-            return yaml.load(text, loader)
+            _check_keys(yaml.compose(text, TextLoader))
+            return yaml.load(text, TextLoader)
         except yaml.MarkedYAMLError as error:
             line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
             remedy = error.note or "write key: value, indent with spaces, and start a title with #"

@@ -11,6 +11,7 @@ import numpy as np
 from snapcube.backends import to_host
 from snapcube.cube import Cube
 from snapcube.errors import SnapcubeError
+from snapcube.formats.stored import MAX_BANDS
 
 VERSION = 1
 _LENGTH = struct.Struct("<I")
@@ -61,6 +62,8 @@ def decode_cube(message: bytes) -> Cube:
             uncertainty, payload = uncertainty.copy(), payload[uncertainty.nbytes :]
         dtype = {"float16": "<f2", "float32": "<f4"}[header["dtype"]]
         planes = _converted(np.frombuffer(payload, dtype).reshape(shape), "float32")
+        if len(planes) > MAX_BANDS:
+            raise ValueError("too many bands")
         basis = np.eye(len(planes)) if header["basis"] is None else header["basis"]
         facts = header["wavelengths_nm"], header["quantity"], uncertainty, header["info"]
         return Cube(np.require(planes, requirements="W"), basis, *facts)

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
-from itertools import compress, count
+from itertools import count
 from pathlib import Path
 
 from snapcube.errors import SnapcubeError
@@ -66,8 +66,7 @@ class FileSource(Source):
         if recording_of(path):
             yield replace(read_recorded_frame(path), name=names[0])
             return
-        raws = compress(read_frames(path), map(set(pages).__contains__, count()))
-        for page, raw in zip(pages, raws, strict=False):
+        for page, raw in zip(pages, read_frames(path, pages), strict=True):
             yield Frame(raw, first + page, time.time(), names[page])
 
 
