@@ -30,12 +30,11 @@ COURSES: dict[type[Network], type[Course]] = {
 
 
 # Ours for each kind of camera, with the options that differ from its defaults.
-_DETAILED = {"rank": 8, "keeps_detail": True}
 DEFAULTS: dict[str, tuple[str, dict[str, Any]]] = {
     "array": ("refiner", {}),
     "lens": ("colourist", {}),
-    "lens_rgb": ("colourist", _DETAILED | {"rounds": (6, 4, 4)}),
-    "rgb": ("colourist", _DETAILED | {"rank": 10, "rounds": (1, 1)}),
+    "lens_rgb": ("colourist", {"rank": 8, "keeps_detail": True, "rounds": (8, 4, 4, 4)}),
+    "rgb": ("refiner", {"doubts": True, "sharp": 4}),
     "cassi": ("unrolled", {}),
 }
 

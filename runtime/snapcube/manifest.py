@@ -11,7 +11,10 @@ FORMAT_VERSION = 1
 
 
 class Refiner(Section):
-    """Corrects Wiener coefficients: (1, sharp, H, W) and (1, K - sharp, H/2, W/2), in and out."""
+    """Corrects Wiener coefficients: (1, sharp, H, W) and (1, K - sharp, H/2, W/2), in and out.
+
+    A third output, if there is one, is the (1, 1, H/2, W/2) root of the squared error.
+    """
 
     takes: Literal["wiener"] = "wiener"
     graph: FileName = "network.onnx"

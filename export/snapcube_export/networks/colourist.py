@@ -15,7 +15,6 @@ from snapcube.validation import validated
 from snapcube_export.networks.base import Graph, Network, Options, channels_last
 from snapcube_export.networks.residual_denoiser import ResidualDenoiser
 from snapcube_export.networks.unet import UNet, UNetShape, conv, double
-from snapcube_export.vjp import vjp_graph
 
 _MOST_COLOUR = 5.0
 _DIM = 0.02  # of the working level; below this, brightness is mostly noise
@@ -125,8 +124,7 @@ class Colourist(Network):
         outputs = ["better_belief", "estimate", "error"]
         return {
             "network.onnx": Graph(self, inputs(3, 4), outputs, (2, 3), inputs(5, 1)),
-            "denoiser.onnx": (denoiser := self.denoiser.graph()),
-            "denoiser_vjp.onnx": vjp_graph(denoiser),
+            **self.denoiser.graphs(),
         }
 
     @property

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from snapcube import manifest
 from snapcube.prior import Prior
 from snapcube_export.networks.base import Graph, Network, Options, channels_last
+from snapcube_export.networks.residual_denoiser import ResidualDenoiser
 from snapcube_export.networks.unet import UNet, UNetShape, conv, without_biases
 
 
@@ -19,6 +20,7 @@ class RefinerOptions(Options, UNetShape):
     sharp: int = Field(3, ge=1, le=11)  # coefficients kept at full resolution
     # Below 1, the filter keeps fine detail with its noise, and the network tells them apart.
     noise_scale: PositiveFloat = 0.4
+    doubts: bool = False  # also predict the error, and learn a denoiser of it
 
 
 class Refiner(Network):
@@ -35,11 +37,15 @@ class Refiner(Network):
         self.write_sharp = nn.ConvTranspose2d(width, sharp, 2, 2)
         self.write_soft = conv(width, soft, 1, gain=0.01)
         nn.init.normal_(self.write_sharp.weight, std=0.002)
+        if options.doubts:
+            self.write_error = conv(width, 4, 1, gain=0.3)
         without_biases(self)
+        if options.doubts:
+            self.denoiser = ResidualDenoiser(prior.rank)
         # Later coefficients are smaller. Folded into the weights, this costs nothing once exported.
         self.register_buffer("spread", torch.arange(1.0, prior.rank + 1) ** -1.4, persistent=False)
 
-    def forward(self, sharp: Tensor, soft: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, sharp: Tensor, soft: Tensor) -> tuple[Tensor, ...]:
         functional, spread = nn.functional, self.spread.view(-1, 1, 1)
         of_sharp, of_soft = spread[: self.options.sharp], spread[self.options.sharp :]
         with self.reduced_precision(sharp):
@@ -49,7 +55,10 @@ class Refiner(Network):
             features = self.unet(features.relu())[0]
             detail = functional.conv_transpose2d(features, self.write_sharp.weight * 0.1, stride=2)
             colour = functional.conv2d(features, self.write_soft.weight * (of_soft[:, None] / 2))
-        return sharp + detail, soft + colour
+        if not self.options.doubts:
+            return sharp + detail, soft + colour
+        doubts = self.write_error(features.detach().float()) / 20
+        return sharp + detail, soft + colour, doubts.abs().sum(1, keepdim=True)
 
     def graphs(self) -> dict[str, Graph]:
         def inputs(rows: int, columns: int) -> dict[str, Tensor]:
@@ -60,8 +69,9 @@ class Refiner(Network):
                 "soft": torch.randn(1, self.prior.rank - sharp, height, width) / 20,
             }
 
-        outputs = ["better_sharp", "better_soft"]
-        return {"network.onnx": Graph(self, inputs(4, 6), outputs, (2, 3), inputs(7, 3))}
+        outputs = ["better_sharp", "better_soft", "error"][: 2 + self.options.doubts]
+        graphs = {"network.onnx": Graph(self, inputs(4, 6), outputs, (2, 3), inputs(7, 3))}
+        return graphs | (self.denoiser.graphs() if self.options.doubts else {})
 
     def manifest_sections(self) -> dict[str, Any]:
         section = manifest.Refiner(
@@ -70,4 +80,5 @@ class Refiner(Network):
             sharp=self.options.sharp,
             noise_scale=self.options.noise_scale,
         )
-        return {"network": section}
+        denoiser = self.denoiser.section if self.options.doubts else None
+        return {"network": section, "denoiser": denoiser}

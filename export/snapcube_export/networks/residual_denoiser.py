@@ -1,4 +1,4 @@
-"""The compact denoiser: what the colourist's error may be, given its estimate."""
+"""The compact denoiser: what a network's error may be, given its estimate."""
 
 import torch
 from torch import Tensor, nn
@@ -7,6 +7,7 @@ from snapcube.denoiser_manifest import Residual, Schedule
 from snapcube.solvers.residual_variable import BIN
 from snapcube_export.networks.base import Graph, channels_last
 from snapcube_export.networks.unet import UNet, UNetShape, conv
+from snapcube_export.vjp import vjp_graph
 
 _SHAPE = UNetShape(widths=(32, 32, 48), down=(1, 1, 2), up=(1, 1, 0))
 _TIME_WAVES, _TIME_WIDTH = 8, 32
@@ -40,7 +41,7 @@ class ResidualDenoiser(nn.Module):
             multiple=multiple, predicts="velocity", samples=8, steps=4, relaxation=1, noise_scale=2
         )
 
-    def graph(self) -> Graph:
+    def graphs(self) -> dict[str, Graph]:
         def inputs(count: int, rows: int, columns: int) -> dict[str, Tensor]:
             size = rows * self.unet.stride, columns * self.unet.stride
             return {
@@ -49,4 +50,5 @@ class ResidualDenoiser(nn.Module):
                 "timesteps": torch.linspace(100, 900, count),
             }
 
-        return Graph(self, inputs(2, 4, 5), ["velocity"], (0, 2, 3), inputs(3, 7, 2))
+        graph = Graph(self, inputs(2, 4, 5), ["velocity"], (0, 2, 3), inputs(3, 7, 2))
+        return {"denoiser.onnx": graph, "denoiser_vjp.onnx": vjp_graph(graph)}

@@ -14,7 +14,6 @@ from snapcube.validation import validated
 from snapcube_export.networks.base import Graph, Network, Options, channels_last
 from snapcube_export.networks.residual_denoiser import ResidualDenoiser
 from snapcube_export.networks.unet import UNet, UNetShape, conv, double, without_biases
-from snapcube_export.vjp import vjp_graph
 
 _SCENE_GAIN, _CHANGE_GAIN = 4.0, 40.0  # bring both to about 1
 _DIM = 0.01  # of the working level; below this, a pixel's colour is mostly noise
@@ -86,8 +85,7 @@ class Unrolled(Network):
         outputs = ["better_scene", "new_notes", "error"]
         return {
             "network.onnx": Graph(self, inputs(3, 4), outputs, (2, 3), inputs(5, 1)),
-            "denoiser.onnx": (denoiser := self.denoiser.graph()),
-            "denoiser_vjp.onnx": vjp_graph(denoiser),
+            **self.denoiser.graphs(),
         }
 
     @property

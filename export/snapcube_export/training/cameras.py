@@ -75,7 +75,7 @@ def in_truth(optics: Optics, rng: np.random.Generator) -> Optics:
 
 @in_truth.register
 def _mask_in_truth(optics: CodedOptics, rng: np.random.Generator) -> Optics:
-    """A grey mask was measured, at one wavelength. In use it is a little displaced and defocused."""
+    """A grey mask was measured, at one wavelength. In use it is a bit displaced and defocused."""
     if np.isin(optics.mask, (0, 1)).all():
         return optics
     flaw, size = rng.uniform(0.2, 1), optics.mask.shape[::-1]

@@ -9,7 +9,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from snapcube.backends import Array, like, to_host
-from snapcube.optics.mosaic import BAYER_CELLS, Demosaic, mosaicked
 from snapcube.solvers.admm import Admm, working_level
 from snapcube.solvers.coloured import COLOUR_BIN, Round, rounds
 from snapcube_export.training.doubt import DoubtingCourse
@@ -19,7 +18,6 @@ from snapcube_export.training.replay import Replay
 _FRAME_SIDE, _CROP_SIDE = 208, 160
 _FRAME = _FRAME_SIDE, _FRAME_SIDE
 _SCENES_PER_CAMERA = 3
-_MOSAIC_SHARE = 0.35  # of a colour camera's scenes
 
 
 class ColouristCourse(DoubtingCourse):
@@ -41,10 +39,6 @@ class ColouristCourse(DoubtingCourse):
         while True:
             optics = self.camera(rng)
             pairs = self.pairs(optics, _FRAME_SIDE, _SCENES_PER_CAMERA, rng)
-            if optics.channels == 3 and rng.random() < _MOSAIC_SHARE:
-                cell = BAYER_CELLS[rng.choice(list(BAYER_CELLS))]
-                demosaic = Demosaic(optics, self.prior, cell)
-                pairs = iter([(demosaic(mosaicked(cell, views)), scene) for views, scene in pairs])
             yield optics, [(views, self.coefficients(scene)) for views, scene in pairs]
 
     def _engine(self, *inputs: Array) -> list[Array]:

@@ -12,8 +12,12 @@ from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from snapcube.optics import Optics
+from snapcube.optics.mosaic import BAYER_CELLS, Demosaic, mosaicked
+from snapcube.prior import Prior
 from snapcube_export.training.cameras import add_noise, vary_optics
 from snapcube_export.training.scenes import SceneSampler
+
+_MOSAIC_SHARE = 0.35
 
 
 class Course(ABC):
@@ -62,9 +66,20 @@ class Course(ABC):
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Noisy views, each with the (B, side, side) scene that it frames."""
         camera = optics.operator(np.eye(len(optics.wavelengths_nm)), (side, side))
+        read_out = self.sensor(optics, rng)
         for _ in range(count):
             scene = self.scenes(side + 2 * optics.reach, rng)
-            yield add_noise(camera.forward(scene), optics, rng), camera.crop(scene)
+            yield read_out(camera.forward(scene)), camera.crop(scene)
+
+    def sensor(
+        self, optics: Optics, rng: np.random.Generator
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        """From clean views to those that a solver gets. Some colour cameras have a mosaic."""
+        if optics.channels != 3 or rng.random() > _MOSAIC_SHARE:
+            return lambda views: add_noise(views, optics, rng)
+        cell = BAYER_CELLS[rng.choice(list(BAYER_CELLS))]
+        demosaic = Demosaic(optics, Prior.load().on_grid(optics.wavelengths_nm), cell)
+        return lambda views: demosaic(mosaicked(cell, add_noise(views, optics, rng)))
 
     def coefficients(self, scene: np.ndarray) -> np.ndarray:
         return np.tensordot(np.linalg.pinv(self.prior.basis), scene, 1)

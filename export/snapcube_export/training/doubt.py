@@ -1,6 +1,6 @@
 """Teaching a network how wrong it is, and its compact denoiser in which ways."""
 
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -12,9 +12,9 @@ from snapcube_export.training.course import Course
 
 
 class DoubtingCourse(Course):
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._alphas = self.network.denoiser.schedule.alphas().astype(np.float32)
+    @cached_property
+    def _alphas(self) -> np.ndarray:
+        return self.network.denoiser.schedule.alphas().astype(np.float32)
 
     def doubt_loss(self, estimate: Tensor, error: Tensor, truth: Tensor) -> Tensor:
         missed = (estimate.detach() - truth).flatten(2)

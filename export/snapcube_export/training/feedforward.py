@@ -10,8 +10,10 @@ from torch import Tensor
 from snapcube.colour import srgb_matrix
 from snapcube.exposure import peak_level
 from snapcube.resampling import resampling_matrix
+from snapcube.solvers.admm import working_level
 from snapcube_export.networks.unet import double
 from snapcube_export.training.course import Course
+from snapcube_export.training.doubt import DoubtingCourse
 from snapcube_export.training.losses import spectral_loss
 from snapcube_export.training.replay import Replay
 
@@ -19,7 +21,7 @@ _SCENE_SIDE = 256
 _SCENES_PER_CAMERA = 10
 
 
-class RefinerCourse(Course):
+class RefinerCourse(DoubtingCourse):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._replay = Replay(self.supply(self._examples), self.device, self.rng, reuse=7)
@@ -30,13 +32,18 @@ class RefinerCourse(Course):
             optics = self.camera(rng)
             wiener = optics.wiener(self.prior, options.noise_scale, options.sharp)
             for views, scene in self.pairs(optics, _SCENE_SIDE, _SCENES_PER_CAMERA, rng):
-                yield [*wiener(views), self.coefficients(scene)]
+                level = working_level(views) if options.doubts else 1  # the denoiser has biases
+                yield [*wiener(views / level), self.coefficients(scene / level)]
 
     def loss(self) -> Tensor:
         sharp, soft, truth = self._replay.batch(8, 96)
-        sharp, soft = self.network(sharp, soft)
+        sharp, soft, *error = self.network(sharp, soft)
         estimate = torch.cat([sharp.contiguous(), double(soft.contiguous())], 1)
-        return 10 * spectral_loss(estimate, truth, self.basis, angle_weight=0.02)
+        fit = 10 * spectral_loss(estimate, truth, self.basis, angle_weight=0.02)
+        if not error:
+            return fit
+        # These cost as much as the fit, and matter less, so they get half of the batch.
+        return fit + self.doubt_loss(estimate[:4], double(error[0][:4]) + 1e-3, truth[:4])
 
 
 class MultiresolutionCourse(Course):

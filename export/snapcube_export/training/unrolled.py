@@ -10,7 +10,7 @@ from torch import Tensor
 
 from snapcube.solvers.admm import Admm, working_level
 from snapcube.solvers.unrolled import stages
-from snapcube_export.training.cameras import add_noise, in_truth
+from snapcube_export.training.cameras import in_truth
 from snapcube_export.training.doubt import DoubtingCourse
 from snapcube_export.training.losses import spectral_loss
 
@@ -38,7 +38,7 @@ class UnrolledCourse(DoubtingCourse):
             camera = in_truth(optics, rng).operator(
                 np.eye(optics.response.shape[1]), (_SIDE, _SIDE)
             )
-            pairs = []
+            read_out, pairs = self.sensor(optics, rng), []
             for _ in range(_FRAMES_PER_CAMERA):
                 pool = [*pool[-_POOL:], self.scenes(side, rng)]
                 strips = []
@@ -47,7 +47,7 @@ class UnrolledCourse(DoubtingCourse):
                     top = rng.integers(side - tall + 1)
                     strips.append(scene[:, top : top + tall])
                 scene = np.concatenate(strips, 1)[:, :side]
-                views = add_noise(camera.forward(scene), optics, rng)
+                views = read_out(camera.forward(scene))
                 pairs.append((views, self.coefficients(camera.crop(scene))))
             yield optics, pairs
 

@@ -19,6 +19,12 @@ class Solution:
     uncertainty: Array | None = None  # (H, W): the predicted squared error, summed over bands
     memory: Any = None  # what the same solver can start the next frame from
 
+    @classmethod
+    def split(cls, solved: Array, rank: int, memory: Any = None) -> "Solution":
+        """From coefficients that may be followed by the root of their squared error."""
+        uncertainty = solved[rank, ...] ** 2 if solved.shape[0] > rank else None
+        return cls(solved[:rank, ...], uncertainty, memory)
+
 
 class Solver(ABC):
     basis: np.ndarray  # (B, K), on the camera's wavelengths

@@ -61,8 +61,7 @@ class IterativeSolver(Solver):
         # Without light there is no cube, whatever a network's biases make of it.
         lit = namespace(level).astype(level > DARK, level.dtype)
         solved = self._optics.in_tiles(work, inputs, *self._tiling) * (level * lit)
-        uncertainty = solved[rank, ...] ** 2 if solved.shape[0] > rank else None
-        return Solution(solved[:rank, ...], uncertainty, remembered)
+        return Solution.split(solved, rank, remembered)
 
 
 def _same_scene(cells: Array, last: Array) -> bool:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from snapcube import manifest
-from snapcube.backends import Array, kernels
+from snapcube.backends import Array, kernels, namespace
 from snapcube.engines import Engine
 from snapcube.measurement import Measurement
 from snapcube.optics import Optics
@@ -28,9 +28,10 @@ class RefinedSolver(Solver):
         self._tiling = longest_tile, self._wiener.reach + spec.halo, spec.multiple
 
     def solve(self, measurement: Measurement, memory: Any = None) -> Solution:
-        views = self._fill(measurement)
-        return Solution(self._optics.in_tiles(self._solve_tile, [views], *self._tiling))
+        solved = self._optics.in_tiles(self._solve_tile, [self._fill(measurement)], *self._tiling)
+        return Solution.split(solved, self.basis.shape[1])
 
     def _solve_tile(self, _: int, views: Array) -> Array:
-        sharp, soft = self._engine(*(part[None, ...] for part in self._wiener(views)))
+        sharp, soft, *error = self._engine(*(part[None, ...] for part in self._wiener(views)))
+        soft = namespace(soft).concat([soft, *error], axis=1) if error else soft
         return kernels(views).stack_enlarged(sharp[0, ...], soft[0, ...])

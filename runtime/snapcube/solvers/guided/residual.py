@@ -9,7 +9,6 @@ from snapcube.backends import Array, kernels, namespace
 from snapcube.denoiser_manifest import Residual
 from snapcube.devices import Device
 from snapcube.errors import SnapcubeError
-from snapcube.manifest import Colourist, Unrolled
 from snapcube.measurement import Measurement
 from snapcube.models import Model
 from snapcube.optics import Optics
@@ -35,7 +34,7 @@ class ResidualDenoiser(Denoiser):
         def covariance(down: np.ndarray, across: np.ndarray) -> np.ndarray:
             return _STEP_VARIANCE * model.prior.covariance(down, across)
 
-        if not isinstance(model.manifest.network, Colourist | Unrolled):
+        if model.manifest.network is None:
             raise SnapcubeError(f"{model.folder} lacks its denoiser's network; export it again")
         if stride:
             logger.warning("stride has no effect: this denoiser sees the whole frame, not patches")
@@ -46,7 +45,8 @@ class ResidualDenoiser(Denoiser):
 
     def features(self, measurement: Measurement) -> list[Array]:
         solution = self._network.solve(measurement)
-        assert solution.uncertainty is not None
+        if solution.uncertainty is None:
+            raise SnapcubeError("this model's network predicts no error for its denoiser to draw")
         return [solution.coefficients, solution.uncertainty[None, ...] ** 0.5 + 1e-9]
 
     def unsampled(self, observation: Observation) -> Array:
