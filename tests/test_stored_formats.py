@@ -59,8 +59,8 @@ def test_their_weights_load_for_more_training(colourist):
 
 def test_a_checkpoint_resumes():
     torch = pytest.importorskip("torch")
+    from snapcube_export.checkpoint import Checkpoint
     from snapcube_export.exporting import load_network
-    from snapcube_export.training.checkpoint import Checkpoint
     from snapcube_export.training.optimiser import Optimiser
 
     run, model = (

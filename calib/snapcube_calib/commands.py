@@ -114,8 +114,8 @@ def calibrate(
 def _import_mask(
     given: dict[str, Any], response: str | None, output: Path, overwrite: bool
 ) -> None:
-    import numpy as np
 
+    from snapcube.formats.arrays import write_npz
     from snapcube.formats.atomic import atomic_path
     from snapcube.validation import validated
     from snapcube_calib.captures import named_curve
@@ -129,9 +129,8 @@ def _import_mask(
         raise SnapcubeError(f"{output} would replace the mask; choose another output")
     curves = [named_curve(response, Path())] if response else []
     optics = import_mask(path, given["step"], keys.bands_nm or [], curves, keys.noise)
-    arrays: dict[str, Any] = optics.to_arrays()
-    with atomic_path(output, overwrite) as temporary, temporary.open("wb") as file:
-        np.savez(file, **arrays)
+    with atomic_path(output, overwrite) as temporary:
+        write_npz(temporary, optics.to_arrays())
     (height, width), bands = optics.mask.shape, len(optics.wavelengths_nm)
     echo(
         f"Wrote {output}. It takes corrected captures of {optics.view_shape((height, width))[1]}×"

@@ -1,4 +1,4 @@
-"""Every network that snapcube trains, by name, with its course."""
+"""Every network that snapcube trains, by name."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,21 +14,8 @@ from snapcube_export.networks.multiresolution import Multiresolution
 from snapcube_export.networks.patch_denoiser import PatchDenoiser
 from snapcube_export.networks.refiner import Refiner
 from snapcube_export.networks.unrolled import Unrolled
-from snapcube_export.training.colourist import ColouristCourse
-from snapcube_export.training.course import Course
-from snapcube_export.training.feedforward import MultiresolutionCourse, RefinerCourse
-from snapcube_export.training.patch_diffusion import PatchDiffusionCourse
-from snapcube_export.training.unrolled import UnrolledCourse
 
-COURSES: dict[type[Network], type[Course]] = {
-    Refiner: RefinerCourse,
-    Multiresolution: MultiresolutionCourse,
-    PatchDenoiser: PatchDiffusionCourse,
-    Unrolled: UnrolledCourse,
-    Colourist: ColouristCourse,
-}
-
-
+NETWORKS: tuple[type[Network], ...] = Refiner, Colourist, Unrolled, Multiresolution, PatchDenoiser
 # Ours for each kind of camera, with the options that differ from its defaults.
 DEFAULTS: dict[str, tuple[str, dict[str, Any]]] = {
     "array": ("refiner", {}),
@@ -40,7 +27,7 @@ DEFAULTS: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 def network_type(name: str) -> type[Network]:
-    known = {network.name: network for network in COURSES}
+    known = {network.name: network for network in NETWORKS}
     if name not in known:
         raise SnapcubeError(f"there is no architecture {name!r}; choose from {', '.join(known)}")
     return known[name]

@@ -19,9 +19,10 @@ from snapcube.manifest import Architecture, Manifest
 from snapcube.models import MANIFEST_FILE, PRIOR_FILE, WEIGHTS_FILE, Model, checksum
 from snapcube.prior import Prior
 from snapcube_export.architectures import build
+from snapcube_export.checkpoint import Checkpoint
+from snapcube_export.graph import Graph
 from snapcube_export.halving import check_for_gpus
-from snapcube_export.networks.base import Graph, Network
-from snapcube_export.training.checkpoint import Checkpoint
+from snapcube_export.networks.base import Network
 from snapcube_export.weights import load_weights, plain
 
 OPSET = 18  # TensorRT 10.3 reads up to 20

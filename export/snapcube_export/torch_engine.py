@@ -14,7 +14,7 @@ from torch import Tensor
 from snapcube.engines.gpu import Buffers, Candidate, GpuEngine, Shapes
 from snapcube.models import Model
 from snapcube_export.exporting import load_network
-from snapcube_export.networks.base import Graph
+from snapcube_export.graph import Graph
 
 Module = Callable[..., Tensor | tuple[Tensor, ...]]
 

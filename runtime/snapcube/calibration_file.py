@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from snapcube.errors import SnapcubeError
+from snapcube.formats.arrays import write_npz
 from snapcube.formats.atomic import atomic_path
 
 VERSION = 2
@@ -17,10 +17,9 @@ _SINCE = {"layout.mosaic": 2, "optics.mask": 2, "white_tint": 2}
 def write_entries(path: Path, entries: Mapping[str, np.ndarray], overwrite: bool) -> None:
     """In the oldest format that holds them, so that an older snapcube opens all that it can use."""
     version = max(_SINCE.get(name, 1) for name in entries)
-    arrays: dict[str, Any] = {VERSION_ENTRY: version, **entries}
-    # Given a name rather than a file, NumPy would add its own suffix.
-    with atomic_path(path, overwrite) as temporary, temporary.open("wb") as file:
-        np.savez(file, **arrays)
+    arrays = {VERSION_ENTRY: version, **entries}
+    with atomic_path(path, overwrite) as temporary:
+        write_npz(temporary, arrays)
 
 
 def check_version(entries: Mapping[str, np.ndarray], path: Path) -> None:

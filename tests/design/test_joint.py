@@ -22,12 +22,12 @@ torch = pytest.importorskip("torch")
 
 from safetensors.torch import save_file  # noqa: E402
 
+from snapcube_export.checkpoint import Checkpoint  # noqa: E402
 from snapcube_export.joint.array import LearnedArray  # noqa: E402
 from snapcube_export.joint.course import JointOptions, blur_penalty, roughness_penalty  # noqa: E402
 from snapcube_export.joint.imaging import Canvas  # noqa: E402
 from snapcube_export.joint.perceptual import PerceptualLoss  # noqa: E402
 from snapcube_export.joint.run import JointPlan, train  # noqa: E402
-from snapcube_export.training.checkpoint import Checkpoint  # noqa: E402
 from snapcube_export.training.loop import Budget  # noqa: E402
 
 KEYS = {

@@ -11,8 +11,8 @@ from snapcube import Pipeline
 from snapcube.commands import main
 from snapcube.models import Model
 from snapcube_export.architectures import build
+from snapcube_export.checkpoint import Checkpoint, Record
 from snapcube_export.exporting import load_network
-from snapcube_export.training.checkpoint import Checkpoint, Record
 
 OPTICS = toys.camera()
 VIEWS = toys.photograph(OPTICS, toys.blocks(20, 27))

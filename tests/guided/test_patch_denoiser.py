@@ -7,7 +7,7 @@ from guided import toys
 from snapcube import SnapcubeError
 from snapcube.prior import Prior
 from snapcube_export.architectures import build
-from snapcube_export.training.checkpoint import Checkpoint, Record
+from snapcube_export.checkpoint import Checkpoint, Record
 from snapcube_export.training.loop import Budget, fit
 from snapcube_export.training.patch_diffusion import PatchDiffusionCourse, noise_loss
 

@@ -6,7 +6,8 @@ from torch.nn import functional
 from guided import toys
 from snapcube.engines.onnx_cpu import OnnxCpuEngine
 from snapcube_export.exporting import export_network
-from snapcube_export.networks.base import Graph, Network, Options, channels_last
+from snapcube_export.graph import Graph
+from snapcube_export.networks.base import Network, Options, channels_last
 from snapcube_export.vjp import vjp_graph
 
 

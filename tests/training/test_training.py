@@ -15,8 +15,8 @@ from truth import capture, decibels, random_coded, random_optics
 torch = pytest.importorskip("torch")
 
 from snapcube_export import exporting  # noqa: E402
+from snapcube_export.checkpoint import Checkpoint  # noqa: E402
 from snapcube_export.training.cameras import add_noise, vary_optics  # noqa: E402
-from snapcube_export.training.checkpoint import Checkpoint  # noqa: E402
 from snapcube_export.training.loop import Budget  # noqa: E402
 from snapcube_export.training.run import Plan, train  # noqa: E402
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import yaml
 
 from snapcube.errors import SnapcubeError
+from snapcube.formats.arrays import write_npz
 from snapcube.formats.atomic import atomic_paths, refuse_existing
 from snapcube.optics import Optics
 from snapcube_calib import plots
@@ -21,9 +21,7 @@ _DECIMALS = 6
 
 
 def write_optics(optics: Optics, path: Path, picture: Path) -> None:
-    arrays: dict[str, Any] = optics.to_arrays()
-    with path.open("wb") as file:  # given a name, NumPy would add its own suffix
-        np.savez(file, **arrays)
+    write_npz(path, optics.to_arrays())
     plots.psf_grid(optics).savefig(picture, format="png")
 
 

@@ -84,8 +84,8 @@ def export(
 
 
 def _export_checkpoint(path: Path, output: Path, overwrite: bool) -> None:
+    from snapcube_export.checkpoint import Checkpoint
     from snapcube_export.exporting import export_checkpoint
-    from snapcube_export.training.checkpoint import Checkpoint
 
     try:
         run = Checkpoint.load(path)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from snapcube.optics.fourier import fast_shape, frequencies, shift
-from snapcube.optics.wiener import _SMALLEST_REACH, MISMATCH, _lower_half
+from snapcube.optics.wiener import MISMATCH, SMALLEST_REACH, lower_half
 from snapcube.prior import Prior
 
 _NOISE_FLOOR = 1e-4
@@ -19,7 +19,7 @@ class Canvas:
     """A square on which scenes repeat: as large as that on which the runtime solves its filter."""
 
     def __init__(self, reach: int, prior: Prior, device: torch.device) -> None:
-        self.shape = fast_shape((2 * max(_SMALLEST_REACH, 2 * reach),) * 2, multiple=4)
+        self.shape = fast_shape((2 * max(SMALLEST_REACH, 2 * reach),) * 2, multiple=4)
         side, (down, across) = self.shape[0], frequencies(self.shape)
         rows = torch.arange(side, device=device)
         self._mirrored = torch.minimum(rows, side - rows)
@@ -28,7 +28,7 @@ class Canvas:
         covariance = prior.covariance(down[: side // 2 + 1], across)
         self._covariance = torch.tensor(covariance, dtype=torch.float64, device=device)
         self._basis = torch.tensor(prior.basis, dtype=torch.float32, device=device)
-        self._centred = torch.tensor(_lower_half(shift(self.shape, -0.5, -0.5)) / 4, device=device)
+        self._centred = torch.tensor(lower_half(shift(self.shape, -0.5, -0.5)) / 4, device=device)
 
     def transfers(self, taps: Tensor) -> Tensor:
         """(H, W // 2 + 1, C, B), from (C, B, k, k)."""
@@ -51,7 +51,7 @@ class Canvas:
     def estimate(self, gains: Tensor, views: Tensor, sharp: int) -> tuple[Tensor, Tensor]:
         """The first `sharp` coefficients, then the rest at half resolution."""
         spectra = _mixed(gains, views)
-        soft = torch.fft.irfft2(_lower_half(spectra[:, sharp:]) * self._centred)
+        soft = torch.fft.irfft2(lower_half(spectra[:, sharp:]) * self._centred)
         return torch.fft.irfft2(spectra[:, :sharp], self.shape), soft
 
 

@@ -15,13 +15,13 @@ from snapcube_calib.design.base import Simulation
 from snapcube_calib.design.reading import open_design
 from snapcube_calib.design.rings import RingArray
 from snapcube_calib.design.saving import OPTICS_FILE, check_folder, save_array
-from snapcube_export.architectures import COURSES
+from snapcube_export.checkpoint import Checkpoint
 from snapcube_export.exporting import check_target, export_checkpoint, load_network
 from snapcube_export.joint.course import JointCourse, JointOptions
 from snapcube_export.networks.multiresolution import Multiresolution
 from snapcube_export.networks.refiner import Refiner
 from snapcube_export.training import run as training
-from snapcube_export.training.checkpoint import Checkpoint
+from snapcube_export.training.courses import COURSES
 from snapcube_export.training.loop import Report, fit
 from snapcube_export.training.scenes import SceneSampler
 
@@ -77,13 +77,13 @@ def train(plan: JointPlan, report: Report = lambda *_: None) -> Simulation:
     """Train, or resume from the plan's checkpoint. Writes the design's folder and the model."""
     check_target(plan.output, plan.overwrite)
     check_folder(plan.folder, plan.overwrite)
-    optics, device = open_camera(plan.camera).optics, training._device(plan.device)
+    optics, device = open_camera(plan.camera).optics, training.torch_device(plan.device)
     cubes = read_cube_folder(plan.scenes, optics.wavelengths_nm) if plan.scenes else {}
     if plan.checkpoint.exists():
-        run = training._resume(plan, optics)
+        run = training.resume(plan, optics)
     else:
         name = plan.architecture or (None if plan.start else Refiner.name)
-        run = training._begin(replace(plan, architecture=name), optics, cubes)
+        run = training.begin(replace(plan, architecture=name), optics, cubes)
     if not isinstance(network := run.network.to(device), Refiner | Multiresolution):
         raise SnapcubeError(
             f"joint design cannot train a {network.name} network; choose --architecture "
@@ -101,10 +101,10 @@ def train(plan: JointPlan, report: Report = lambda *_: None) -> Simulation:
         course.advance(spent, steps)
         report(spent, steps, loss)
 
-    share = training._FINE_TUNING_RATE if plan.start else 1
+    share = training.FINE_TUNING_RATE if plan.start else 1
     fit(run, course, plan.budget, plan.checkpoint, plan.rate or share * usual.rate, after_each_step)
     if plan.start and plan.keep:
-        training._blend(run, load_network(Model.open(plan.start)), plan.keep)
+        training.blend(run, load_network(Model.open(plan.start)), plan.keep)
     simulation = save_array(course.array.design(), plan.folder, plan.overwrite)
     run.record.optics = simulation.optics.fingerprint
     export_checkpoint(run, plan.output, plan.overwrite)

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import torch
@@ -12,6 +11,8 @@ from torch import Tensor, nn
 
 from snapcube.errors import SnapcubeError
 from snapcube.prior import Prior
+from snapcube.validation import validated
+from snapcube_export.graph import Graph
 from snapcube_export.weights import load_weights
 
 
@@ -19,17 +20,6 @@ class Options(BaseModel):
     """An architecture's settings. They are stored in the manifest, and rebuild the network."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-@dataclass(frozen=True)
-class Graph:
-    """One ONNX file."""
-
-    module: nn.Module  # its parameters are the network's own
-    inputs: dict[str, Tensor]  # by name
-    outputs: list[str]
-    free_axes: tuple[int, ...]  # may have any size, in each input that has them
-    other_inputs: dict[str, Tensor]  # of other sizes, on which the export is checked
 
 
 class Network(nn.Module, ABC):
@@ -64,6 +54,15 @@ class Network(nn.Module, ABC):
         """bfloat16 while training, on hardware where it is faster."""
         kind = example.device.type
         return torch.autocast(kind, torch.bfloat16, self.training and _has_bfloat16(kind))
+
+
+class WhitenedNetwork(Network):
+    """It works on as many whitened coefficients as its `rank` option says, brightness first."""
+
+    @classmethod
+    def working_prior(cls, fitted: Prior, options: Mapping[str, Any]) -> Prior:
+        chosen: Any = validated(cls.options_type, options, f"options of {cls.name}")
+        return fitted.whitened(min(chosen.rank, fitted.rank))
 
 
 def _has_bfloat16(kind: str) -> bool:

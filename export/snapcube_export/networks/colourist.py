@@ -1,6 +1,5 @@
 """Our network for cameras with few views. It gives each place's colour, as ratios to brightness."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -11,8 +10,8 @@ from torch.nn import functional
 from snapcube import manifest
 from snapcube.prior import Prior
 from snapcube.solvers.coloured import COLOUR_BIN
-from snapcube.validation import validated
-from snapcube_export.networks.base import Graph, Network, Options, channels_last
+from snapcube_export.graph import Graph
+from snapcube_export.networks.base import Options, WhitenedNetwork, channels_last
 from snapcube_export.networks.residual_denoiser import ResidualDenoiser
 from snapcube_export.networks.unet import UNet, UNetShape, conv, double
 
@@ -58,7 +57,7 @@ def _evidence(scene: Tensor, belief: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return torch.cat([down, across], 1), torch.cat(features, 1), level
 
 
-class Colourist(Network):
+class Colourist(WhitenedNetwork):
     name, options_type = "colourist", ColouristOptions
 
     def __init__(self, channels: int, prior: Prior, options: ColouristOptions) -> None:
@@ -73,11 +72,6 @@ class Colourist(Network):
         if options.keeps_detail:
             self.keep = torch.nn.Parameter(torch.eye(rank) / 2)
         self.denoiser = ResidualDenoiser(rank)
-
-    @classmethod
-    def working_prior(cls, fitted: Prior, options: Mapping[str, Any]) -> Prior:
-        rank = validated(cls.options_type, options, f"options of {cls.name}").model_dump()["rank"]
-        return fitted.whitened(min(rank, fitted.rank))
 
     def forward(self, scene: Tensor, belief: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         gradients, ratios, level = _evidence(scene, belief)

@@ -10,7 +10,8 @@ from torch import Tensor
 from snapcube.denoiser_manifest import Patches, Schedule
 from snapcube.errors import SnapcubeError
 from snapcube.prior import Prior
-from snapcube_export.networks.base import Graph, Network, Options, channels_last
+from snapcube_export.graph import Graph
+from snapcube_export.networks.base import Network, Options, channels_last
 from snapcube_export.networks.patch_unet import PatchUNet, PatchUNetShape
 from snapcube_export.vjp import vjp_graph
 

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from snapcube import manifest
 from snapcube.prior import Prior
-from snapcube_export.networks.base import Graph, Network, Options, channels_last
+from snapcube_export.graph import Graph
+from snapcube_export.networks.base import Network, Options, channels_last
 from snapcube_export.networks.residual_denoiser import ResidualDenoiser
 from snapcube_export.networks.unet import UNet, UNetShape, conv, without_biases
 

@@ -5,7 +5,8 @@ from torch import Tensor, nn
 
 from snapcube.denoiser_manifest import Residual, Schedule
 from snapcube.solvers.residual_variable import BIN
-from snapcube_export.networks.base import Graph, channels_last
+from snapcube_export.graph import Graph
+from snapcube_export.networks.base import channels_last
 from snapcube_export.networks.unet import UNet, UNetShape, conv
 from snapcube_export.vjp import vjp_graph
 

@@ -1,6 +1,5 @@
 """Our network for coded apertures: one stage, which runs again and again with the same weights."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -10,8 +9,8 @@ from torch.nn import functional
 
 from snapcube import manifest
 from snapcube.prior import Prior
-from snapcube.validation import validated
-from snapcube_export.networks.base import Graph, Network, Options, channels_last
+from snapcube_export.graph import Graph
+from snapcube_export.networks.base import Options, WhitenedNetwork, channels_last
 from snapcube_export.networks.residual_denoiser import ResidualDenoiser
 from snapcube_export.networks.unet import UNet, UNetShape, conv, double, without_biases
 
@@ -28,7 +27,7 @@ class UnrolledOptions(Options, UNetShape):
     stages: PositiveInt = 6
 
 
-class Unrolled(Network):
+class Unrolled(WhitenedNetwork):
     """It has no biases, so it treats the dark parts of a scene as it does the bright ones."""
 
     name, options_type = "unrolled", UnrolledOptions
@@ -47,11 +46,6 @@ class Unrolled(Network):
         gains = torch.tensor([_SCENE_GAIN, _CHANGE_GAIN]).repeat_interleave(rank + 1)
         self.register_buffer("gains", gains.view(-1, 1, 1), persistent=False)
         self.denoiser = ResidualDenoiser(rank)
-
-    @classmethod
-    def working_prior(cls, fitted: Prior, options: Mapping[str, Any]) -> Prior:
-        rank = validated(cls.options_type, options, f"options of {cls.name}").model_dump()["rank"]
-        return fitted.whitened(min(rank, fitted.rank))
 
     def forward(
         self, scene: Tensor, change: Tensor, mask: Tensor, notes: Tensor

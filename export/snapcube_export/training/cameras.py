@@ -57,7 +57,9 @@ def _varied_mask(optics: CodedOptics, rng: np.random.Generator) -> Optics:
     """A new mask. Now and then it is one as printed: coarser, soft, and in a noisier camera."""
     nm, step, noise = optics.wavelengths_nm, optics.step, optics.noise_sigma
     response = _other_response(optics.response[0], nm, rng)
-    mask = (rng.random((_MASK_SIDE, _MASK_SIDE)) < rng.uniform(0.4, 0.6)).astype(np.float32)
+    mask: np.ndarray = (rng.random((_MASK_SIDE, _MASK_SIDE)) < rng.uniform(0.4, 0.6)).astype(
+        np.float32
+    )
     if rng.random() < _PRINTED_SHARE:
         mask = cv2.resize(mask, None, fx=(size := rng.uniform(1, 3)), fy=size)
         noise = np.maximum(noise, optics.white_levels * np.exp(rng.uniform(-6.2, -4.5)))
@@ -82,7 +84,7 @@ def _mask_in_truth(optics: CodedOptics, rng: np.random.Generator) -> Optics:
     moved = np.c_[np.eye(2), rng.normal(0, 0.3 * flaw, 2)]
     mask = cv2.warpAffine(optics.mask, moved, size, borderMode=cv2.BORDER_REFLECT)
     mask = cv2.GaussianBlur(mask, (0, 0), rng.uniform(0.2, 0.2 + 0.6 * flaw))
-    return replace(optics, mask=mask * rng.normal(1, 0.1 * flaw, mask.shape).clip(0))
+    return replace(optics, mask=mask * np.maximum(rng.normal(1, 0.1 * flaw, mask.shape), 0))
 
 
 def add_noise(views: np.ndarray, optics: Optics, rng: np.random.Generator) -> np.ndarray:

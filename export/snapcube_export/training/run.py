@@ -14,15 +14,16 @@ from snapcube.formats.cubes import read_cube_folder
 from snapcube.models import Model
 from snapcube.optics import Optics
 from snapcube.prior import Prior
-from snapcube_export.architectures import COURSES, DEFAULTS, build, network_type
+from snapcube_export.architectures import DEFAULTS, build, network_type
+from snapcube_export.checkpoint import Checkpoint, Record
 from snapcube_export.exporting import check_target, export_checkpoint, load_network
 from snapcube_export.networks.base import Network
-from snapcube_export.training.checkpoint import Checkpoint, Record
+from snapcube_export.training.courses import COURSES
 from snapcube_export.training.loop import Budget, Report, fit
 from snapcube_export.training.scenes import SceneSampler
 
 _PRIOR_SCENES, _PRIOR_SIDE = 200, 256
-_FINE_TUNING_RATE = 0.3  # of the rate for training from nothing
+FINE_TUNING_RATE = 0.3  # of the rate for training from nothing
 # Generated scenes teach a network the optics, but also wrong ideas about the world. It gains on
 # real scenes only if it moves gently, and keeps most of the weights that it started with.
 _GENERATED_RATE, _GENERATED_KEEP = 0.02, 0.7
@@ -52,9 +53,9 @@ class Plan:
 def train(plan: Plan, report: Report = lambda *_: None) -> Model:
     """Train, or resume from the plan's checkpoint, and export the result."""
     check_target(plan.output, plan.overwrite)
-    optics, device = open_camera(plan.camera).optics, _device(plan.device)
+    optics, device = open_camera(plan.camera).optics, torch_device(plan.device)
     cubes = read_cube_folder(plan.scenes, optics.wavelengths_nm) if plan.scenes else {}
-    run = _resume(plan, optics) if plan.checkpoint.exists() else _begin(plan, optics, cubes)
+    run = resume(plan, optics) if plan.checkpoint.exists() else begin(plan, optics, cubes)
     torch.manual_seed(plan.seed + run.record.steps)
     course_type = COURSES[type(run.network.to(device))]
     scenes = SceneSampler(
@@ -63,18 +64,18 @@ def train(plan: Plan, report: Report = lambda *_: None) -> Model:
     start = Model.open(plan.start) if plan.start else None
     adapting = start is not None and start.manifest.optics != optics.fingerprint
     course = course_type(run.network, optics, scenes, [plan.seed, run.record.steps], adapting)
-    share, keep = (_FINE_TUNING_RATE if start else 1), 0.0
+    share, keep = (FINE_TUNING_RATE if start else 1), 0.0
     if start and not cubes:
         share, keep = _GENERATED_RATE, _GENERATED_KEEP
     fit(run, course, plan.budget, plan.checkpoint, plan.rate or share * course.rate, report)
     if start:
-        _blend(run, load_network(start), keep if plan.keep is None else plan.keep)
+        blend(run, load_network(start), keep if plan.keep is None else plan.keep)
     model = export_checkpoint(run, plan.output, plan.overwrite)
     plan.checkpoint.unlink()
     return model
 
 
-def _blend(run: Checkpoint, start: Network, keep: float) -> None:
+def blend(run: Checkpoint, start: Network, keep: float) -> None:
     trained, earlier = run.average or run.network.state_dict(), start.state_dict()
     run.average = {name: trained[name].cpu().lerp(earlier[name], keep) for name in earlier}
 
@@ -87,7 +88,7 @@ def bundled_start(optics: Optics, architecture: str | None, options: Mapping) ->
     return model.folder if architecture in (None, model.manifest.architecture.name) else None
 
 
-def _device(name: str) -> torch.device:
+def torch_device(name: str) -> torch.device:
     if name not in ("auto", "cpu", "cuda"):
         raise SnapcubeError(f"device must be auto, cpu or cuda, not {name!r}")
     if name == "cuda" and not torch.cuda.is_available():
@@ -95,7 +96,7 @@ def _device(name: str) -> torch.device:
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 
-def _resume(plan: Plan, optics: Optics) -> Checkpoint:
+def resume(plan: Plan, optics: Optics) -> Checkpoint:
     run = Checkpoint.load(plan.checkpoint)
     network = run.network
     asked = build(network.name, network.channels, network.prior, plan.options).options
@@ -109,7 +110,7 @@ def _resume(plan: Plan, optics: Optics) -> Checkpoint:
     return run
 
 
-def _begin(plan: Plan, optics: Optics, cubes: Mapping[str, np.ndarray]) -> Checkpoint:
+def begin(plan: Plan, optics: Optics, cubes: Mapping[str, np.ndarray]) -> Checkpoint:
     torch.manual_seed(plan.seed)
     trained_on: dict[str, Any] = {"scenes": list(cubes), "credit": plan.credit}
     if plan.start:

@@ -32,7 +32,8 @@ class UnrolledCourse(DoubtingCourse):
 
     def _captures(self, rng: np.random.Generator) -> Iterator[Any]:
         side = _SIDE + 2 * self.optics.reach
-        tall, pool = -(-side // _STRIPS), []
+        tall = -(-side // _STRIPS)
+        pool: deque[np.ndarray] = deque(maxlen=_POOL)
         while True:
             optics = self.camera(rng)
             camera = in_truth(optics, rng).operator(
@@ -40,7 +41,7 @@ class UnrolledCourse(DoubtingCourse):
             )
             read_out, pairs = self.sensor(optics, rng), []
             for _ in range(_FRAMES_PER_CAMERA):
-                pool = [*pool[-_POOL:], self.scenes(side, rng)]
+                pool.append(self.scenes(side, rng))
                 strips = []
                 for pick in rng.integers(len(pool), size=_STRIPS):
                     scene = pool[pick].swapaxes(1, 2) if rng.random() < 0.5 else pool[pick]

@@ -3,7 +3,7 @@
 import io
 import math
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -61,6 +61,11 @@ def read_arrays(
             raise SnapcubeError(f"{path} lacks {', '.join(missing)}")
         check_size(path, sum(array.nbytes for array in stored.values()), max_bytes)
         return {name: array.load() for name, array in stored.items()}
+
+
+def write_npz(path: Path, arrays: Mapping[str, Any]) -> None:
+    with path.open("wb") as file:  # given a name, NumPy would add its own suffix
+        np.savez(file, **arrays)
 
 
 def read_npz(

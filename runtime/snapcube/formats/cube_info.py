@@ -34,7 +34,7 @@ def _description(path: Path) -> str:
         from PIL import Image
 
         with Image.open(path) as picture:
-            return picture.info["snapcube"]
+            return str(picture.info["snapcube"])
     import tifffile
 
     return tifffile.tiffcomment(path) or ""

@@ -18,7 +18,7 @@ from snapcube.tiling import Shape
 if TYPE_CHECKING:
     from snapcube.optics.description import Optics
 
-_SMALLEST_REACH = 64
+SMALLEST_REACH = 64
 # Views that nearly repeat each other would otherwise amplify every small error without bound.
 MISMATCH = 0.01
 
@@ -33,7 +33,7 @@ class WienerFilter:
         noise_scale: float = 1.0,
         sharp: int | None = None,
     ) -> None:
-        reach = max(_SMALLEST_REACH, 2 * optics.reach)
+        reach = max(SMALLEST_REACH, 2 * optics.reach)
         side = 2 * (reach - optics.reach)
         operator = LensOperator(optics, prior.basis, (side, side), multiple=4)
         step = operator.step(prior.covariance, noise_scale, mismatch=MISMATCH)
@@ -45,8 +45,8 @@ class WienerFilter:
 
     def _transfers(self, canvas: Shape, on: Array) -> list[Array]:
         # A half-resolution sample lies at the centre of the four pixels that it stands for.
-        centred = _lower_half(shift(canvas, -0.5, -0.5)) / 4
-        soft = [_lower_half(transfer(taps, canvas)) * centred for taps in self.taps[self.sharp :]]
+        centred = lower_half(shift(canvas, -0.5, -0.5)) / 4
+        soft = [lower_half(transfer(taps, canvas)) * centred for taps in self.taps[self.sharp :]]
         banks = transfer(self.taps[: self.sharp], canvas), np.array(soft)
         return [like(bank, on) for bank in banks]
 
@@ -60,14 +60,14 @@ class WienerFilter:
         estimates = []
         for step, matrices in enumerate(self._plan(canvas, views), start=1):
             if matrices.shape[0]:
-                part = _lower_half(spectra) if step > 1 else spectra
+                part = lower_half(spectra) if step > 1 else spectra
                 images = mixed_images(matrices, part, (canvas[0] // step, canvas[1] // step))
                 images = images[..., reach // step :, reach // step :]
                 estimates.append(images[..., : height // step, : width // step])
         return estimates
 
 
-def _lower_half(spectra: Array) -> Array:
+def lower_half(spectra: Array) -> Array:
     """The frequencies that an image of half the size holds."""
     rows, columns = spectra.shape[-2] // 4, spectra.shape[-1] // 2 + 1
     parts = [spectra[..., :rows, :columns], spectra[..., -rows:, :columns]]
