@@ -115,7 +115,7 @@ def _import_mask(
     given: dict[str, Any], response: str | None, output: Path, overwrite: bool
 ) -> None:
 
-    from snapcube.formats.arrays import write_npz
+    from snapcube.formats.arrays import save_arrays
     from snapcube.formats.atomic import atomic_path
     from snapcube.validation import validated
     from snapcube_calib.captures import named_curve
@@ -130,7 +130,7 @@ def _import_mask(
     curves = [named_curve(response, Path())] if response else []
     optics = import_mask(path, given["step"], keys.bands_nm or [], curves, keys.noise)
     with atomic_path(output, overwrite) as temporary:
-        write_npz(temporary, optics.to_arrays())
+        save_arrays(temporary, optics.to_arrays())
     (height, width), bands = optics.mask.shape, len(optics.wavelengths_nm)
     echo(
         f"Wrote {output}. It takes corrected captures of {optics.view_shape((height, width))[1]}×"

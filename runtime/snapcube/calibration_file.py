@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from snapcube.errors import SnapcubeError
-from snapcube.formats.arrays import write_npz
+from snapcube.formats.arrays import save_arrays
 from snapcube.formats.atomic import atomic_path
 
 VERSION = 2
@@ -19,7 +19,7 @@ def write_entries(path: Path, entries: Mapping[str, np.ndarray], overwrite: bool
     version = max(_SINCE.get(name, 1) for name in entries)
     arrays = {VERSION_ENTRY: version, **entries}
     with atomic_path(path, overwrite) as temporary:
-        write_npz(temporary, arrays)
+        save_arrays(temporary, arrays)
 
 
 def check_version(entries: Mapping[str, np.ndarray], path: Path) -> None:

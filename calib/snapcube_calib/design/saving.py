@@ -8,7 +8,7 @@ import numpy as np
 import yaml
 
 from snapcube.errors import SnapcubeError
-from snapcube.formats.arrays import write_npz
+from snapcube.formats.arrays import save_arrays
 from snapcube.formats.atomic import atomic_paths, refuse_existing
 from snapcube.optics import Optics
 from snapcube_calib import plots
@@ -21,7 +21,7 @@ _DECIMALS = 6
 
 
 def write_optics(optics: Optics, path: Path, picture: Path) -> None:
-    write_npz(path, optics.to_arrays())
+    save_arrays(path, optics.to_arrays())
     plots.psf_grid(optics).savefig(picture, format="png")
 
 

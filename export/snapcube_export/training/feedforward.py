@@ -39,7 +39,7 @@ class RefinerCourse(DoubtingCourse):
         sharp, soft, truth = self._replay.batch(8, 96)
         sharp, soft, *error = self.network(sharp, soft)
         estimate = torch.cat([sharp.contiguous(), double(soft.contiguous())], 1)
-        fit = 10 * spectral_loss(estimate, truth, self.basis, angle_weight=0.02)
+        fit = 10 * spectral_loss(estimate, truth, self.basis, 0.02, self.optics.kind == "rgb")
         if not error:
             return fit
         # These cost as much as the fit, and matter less, so they get half of the batch.

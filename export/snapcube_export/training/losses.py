@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+_TYPICAL_ERROR, _LEAST_ERROR = 0.02, 0.001
+
 
 def band_errors(error: Tensor, basis: Tensor) -> Tensor:
     """(N, B) root mean square of each band, from (N, K, H, W) errors in coefficients."""
@@ -19,7 +21,13 @@ def spectral_angles(estimate: Tensor, truth: Tensor, basis: Tensor) -> Tensor:
     return (2.001 - 2 * (first * second).sum(1) * energy.rsqrt()).sqrt()
 
 
-def spectral_loss(estimate: Tensor, truth: Tensor, basis: Tensor, angle_weight: float) -> Tensor:
+def spectral_loss(
+    estimate: Tensor, truth: Tensor, basis: Tensor, angle_weight: float, in_decibels: bool = False
+) -> Tensor:
+    """`in_decibels` keeps the bands that cannot be known from drowning those that can."""
     # Every third pixel is enough for the angles, which cost more than the rest of the loss.
     angles = spectral_angles(estimate[..., ::3, ::3], truth[..., ::3, ::3], basis)
-    return band_errors(estimate - truth, basis).mean() + angle_weight * angles.mean()
+    errors = band_errors(estimate - truth, basis)
+    if in_decibels:
+        errors = _TYPICAL_ERROR * (1 + errors / _LEAST_ERROR).log()
+    return errors.mean() + angle_weight * angles.mean()

@@ -20,7 +20,7 @@ from snapcube_export.exporting import check_target, export_checkpoint, load_netw
 from snapcube_export.networks.base import Network
 from snapcube_export.training.courses import COURSES
 from snapcube_export.training.loop import Budget, Report, fit
-from snapcube_export.training.scenes import SceneSampler
+from snapcube_export.training.scenes import WARPED_SHARE, SceneSampler
 
 _PRIOR_SCENES, _PRIOR_SIDE = 200, 256
 FINE_TUNING_RATE = 0.3  # of the rate for training from nothing
@@ -58,9 +58,9 @@ def train(plan: Plan, report: Report = lambda *_: None) -> Model:
     run = resume(plan, optics) if plan.checkpoint.exists() else begin(plan, optics, cubes)
     torch.manual_seed(plan.seed + run.record.steps)
     course_type = COURSES[type(run.network.to(device))]
-    scenes = SceneSampler(
-        list(cubes.values()), optics.wavelengths_nm, course_type.zoom, course_type.repainted
-    )
+    # Three plain channels leave the spectrum's shape to the prior, so its examples must be real.
+    changes = course_type.zoom, course_type.repainted, 0 if optics.kind == "rgb" else WARPED_SHARE
+    scenes = SceneSampler(list(cubes.values()), optics.wavelengths_nm, *changes)
     start = Model.open(plan.start) if plan.start else None
     adapting = start is not None and start.manifest.optics != optics.fingerprint
     course = course_type(run.network, optics, scenes, [plan.seed, run.record.steps], adapting)

@@ -9,7 +9,7 @@ from snapcube.resampling import resampling_matrix
 from snapcube.synthetic.scenes import generate_scene
 from snapcube.synthetic.spectra import random_light
 
-GENERATED_SHARE = 0.3
+GENERATED_SHARE, WARPED_SHARE = 0.3, 0.5
 
 
 class SceneSampler:
@@ -21,8 +21,9 @@ class SceneSampler:
         wavelengths_nm: np.ndarray,
         zoom: tuple[float, float],
         repainted: float = 0.0,
+        warped: float = WARPED_SHARE,
     ) -> None:
-        self.repainted = repainted
+        self.repainted, self.warped = repainted, warped
         self.cubes, self.wavelengths_nm, self.zoom = cubes, wavelengths_nm, zoom
 
     def __call__(self, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -45,7 +46,7 @@ class SceneSampler:
         """A (B, B) matrix: maybe warp or reverse the spectra, maybe change the light."""
         nm = self.wavelengths_nm
         sampled = nm
-        if rng.random() < 0.5:
+        if rng.random() < self.warped:
             along = np.linspace(0, np.pi, len(nm))
             sampled = nm + np.ptp(nm) * rng.uniform(-0.17, 0.17) * np.sin(along)
             sampled = sampled[::-1] if rng.random() < 0.2 else sampled

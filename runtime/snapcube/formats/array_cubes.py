@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from snapcube.errors import SnapcubeError
-from snapcube.formats.arrays import StoredArray, open_arrays, read_arrays, write_npz
+from snapcube.formats.arrays import StoredArray, open_arrays, read_arrays, save_arrays
 from snapcube.formats.arrays import check_size as check_bytes
 from snapcube.formats.stored import (
     MAX_BANDS,
@@ -39,7 +39,7 @@ def write_npz(path: Path, cube: StoredCube, description: str) -> None:
         "uncertainty": cube.uncertainty,
         "snapcube": np.array(description),
     }
-    write_npz(path, {name: array for name, array in arrays.items() if array is not None})
+    save_arrays(path, {name: array for name, array in arrays.items() if array is not None})
 
 
 def write_npy(path: Path, array: np.ndarray) -> None:

@@ -63,7 +63,7 @@ def read_arrays(
         return {name: array.load() for name, array in stored.items()}
 
 
-def write_npz(path: Path, arrays: Mapping[str, Any]) -> None:
+def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
     with path.open("wb") as file:  # given a name, NumPy would add its own suffix
         np.savez(file, **arrays)
 
