@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
@@ -33,6 +33,10 @@ class Camera:
     @property
     def has_sensor(self) -> bool:
         return self._sensor is not None
+
+    def for_any_size(self) -> "Camera":
+        """For simulating scenes, which differ in size from a mask."""
+        return replace(self, optics=self.optics.for_any_size())
 
     def calibration(self, frame_shape: Shape | None = None) -> Calibration:
         """The calibration for raw frames of this shape; by default, of the camera's usual one."""

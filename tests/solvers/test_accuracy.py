@@ -48,12 +48,14 @@ def test_the_network_beats_both_methods_without_weights(camera, least_db):
 def test_guided_is_as_good_as_the_network_and_knows_where_it_errs(camera):
     guided = pipeline(camera, "guided")
     assert score(guided) > score(pipeline(camera, "network")) - 0.3
-    views, truth = capture(camera, (96, 96))
-    cube = guided.reconstruct(views)
-    error = ((cube.data - truth) ** 2).sum(0)
-    doubted = cube.uncertainty > np.median(cube.uncertainty)
+    # Three plain channels cannot tell metamers apart, so they rank only the pixels of many scenes.
+    pairs = [capture(camera, (96, 96), seed) for seed in range(6 if camera == "rgb" else 1)]
+    cubes = [guided.reconstruct(views) for views, _ in pairs]
+    error = np.array([((c.data - p[1]) ** 2).sum(0) for c, p in zip(cubes, pairs, strict=True)])
+    uncertainty = np.array([cube.uncertainty for cube in cubes])
+    doubted = uncertainty > np.median(uncertainty)
     assert error[doubted].mean() > 3 * error[~doubted].mean()
-    assert 0.25 < cube.uncertainty.mean() / error.mean() < 4
+    assert 0.25 < uncertainty.mean() / error.mean() < 4
 
 
 @pytest.mark.parametrize(("camera", "method"), EVERY)

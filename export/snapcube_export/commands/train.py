@@ -88,7 +88,7 @@ def train(
     if camera is not None and design is None:
         if vgg or "design" in chosen:
             raise SnapcubeError("--vgg and --set design.* are for joint design; give --design")
-        opened, usual = open_camera(camera), architecture
+        opened, usual = open_camera(camera).for_any_size(), architecture
     elif design is not None and camera is None:
         from snapcube_export.joint import run as joint
 

@@ -53,7 +53,7 @@ class Plan:
 def train(plan: Plan, report: Report = lambda *_: None) -> Model:
     """Train, or resume from the plan's checkpoint, and export the result."""
     check_target(plan.output, plan.overwrite)
-    optics, device = open_camera(plan.camera).optics, torch_device(plan.device)
+    optics, device = open_camera(plan.camera).optics.for_any_size(), torch_device(plan.device)
     cubes = read_cube_folder(plan.scenes, optics.wavelengths_nm) if plan.scenes else {}
     run = resume(plan, optics) if plan.checkpoint.exists() else begin(plan, optics, cubes)
     torch.manual_seed(plan.seed + run.record.steps)

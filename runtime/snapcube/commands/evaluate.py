@@ -32,7 +32,6 @@ def evaluate(
     as_json: Annotated[bool, Option("--json", help="Print JSON, not a table.")] = False,
 ) -> None:
     """Score a method on scenes rendered through a camera's optics."""
-    from dataclasses import replace
     from statistics import fmean
 
     from snapcube.cameras import open_camera
@@ -43,9 +42,8 @@ def evaluate(
     from snapcube.pipeline import Pipeline
 
     sampling = options.sampling(guidance, steps, samples, stride)
-    opened = open_camera(camera)
-    optics = opened.optics.for_any_size()  # scenes differ in size from a mask
-    pipeline = Pipeline(replace(opened, optics=optics), method, model, device, seed, **sampling)
+    pipeline = Pipeline(open_camera(camera).for_any_size(), method, model, device, seed, **sampling)
+    optics = pipeline.camera.optics
     rows: dict[str, dict[str, float]] = {}
     cubes = read_cube_folder(scenes, optics.wavelengths_nm) if scenes else generated_scenes(optics)
     results = trials(lambda views: pipeline.reconstruct(views).data, optics, cubes, seed)

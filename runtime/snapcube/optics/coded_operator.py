@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 # Steps alternate between the measurement and the prior, as ADMM does. They converge fastest when
 # the two halves are coupled as firmly as the prior is at this many cycles per pixel.
 _COUPLING = np.full((1, 1), 0.1, np.float32), np.zeros((1, 1), np.float32)
-_ROUNDS = 24
+_ROUNDS, _FEW_ROUNDS = 24, 3  # few will do where the mean is trusted more than the views
 _NEGLIGIBLE = 1e-6  # of the largest variance
 
 
@@ -114,7 +114,7 @@ class CodedOperator(Operator):
             xp, missed = namespace(mean), fit.views - self._light(mean)
             change = xp.zeros_like(mean[..., : len(variances), :, :])
             inner = CodedFit(missed, fit.known, xp.zeros_like(missed), change, change)
-            for _ in range(_ROUNDS):
+            for _ in range(_ROUNDS if advance.descend.gain > 1 else _FEW_ROUNDS):
                 change, inner = advance(inner)
             change = xp.tensordot(mixing, xp.moveaxis(change, -3, 0), axes=1)
             return mean + xp.moveaxis(change, 0, -3), fit
@@ -132,6 +132,7 @@ class _Descent:
     def __init__(self, operator: CodedOperator, noise_weight: float) -> None:
         self._adjoint, self.noise = operator.adjoint, float(operator.noise_sigma[0] ** 2)
         self.noise *= float(noise_weight)
+        self.gain = operator._mean_gram.mean() / self.noise
         whitening = 1 / (operator._mean_gram + self.noise)
         self._whitening = like(whitening.astype(np.float32), operator.mask)
 
@@ -155,13 +156,13 @@ class _Round:
     """One round of ADMM. `spread` and `noise_weight` are relative to the coupling."""
 
     def __init__(self, operator: CodedOperator, spread: np.ndarray, noise_weight: float) -> None:
-        self._operator, self._descend = operator, _Descent(operator, noise_weight)
+        self._operator, self.descend = operator, _Descent(operator, noise_weight)
         self._smoothing = like((spread / (spread + 1)).astype(np.float32), operator.mask)
 
     def __call__(self, fit: CodedFit, force: Array | float = 0.0) -> tuple[Array, CodedFit]:
         fast, shape = kernels(fit.scene), self._operator.scene_shape
-        missed = fit.views - self._operator._light(fit.scene) - self._descend.noise * fit.dual
-        way, move = self._descend(missed, fit.known)
+        missed = fit.views - self._operator._light(fit.scene) - self.descend.noise * fit.dual
+        way, move = self.descend(missed, fit.known)
         push = fit.push + move
         spectra = fast.rfft2(fit.scene + move + push + force, shape)
         scene = fast.irfft2(spectra * self._smoothing, shape)

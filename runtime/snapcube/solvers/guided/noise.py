@@ -25,22 +25,30 @@ class Noise:
         return like(self._draw(first, counts, shape), self._on)
 
     def image(self, corner: Shape, shape: tuple[int, int, int]) -> Array:
-        """(samples, *shape): the next values of an endless image, from the pixel `corner` on."""
+        """(samples, *shape): the next values of an endless image, from the pixel `corner` on.
+
+        Each odd sample is the one before it, negated, so that most of the noise leaves their mean.
+        """
         (planes, height, width), cell = shape, _IMAGE_CELL
         (row, top), (column, left) = divmod(corner[0], cell), divmod(corner[1], cell)
         rows, columns = -(-(top + height) // cell), -(-(left + width) // cell)
-        cells = self._draw((row, column), (rows, columns), (planes, cell, cell))
+        cells = self._draw((row, column), (rows, columns), (planes, cell, cell), paired=True)
         whole = cells.transpose(0, 3, 1, 4, 2, 5).reshape(-1, planes, rows * cell, columns * cell)
         part = whole[..., top : top + height, left : left + width]
         return like(np.ascontiguousarray(part), self._on)
 
-    def _draw(self, first: Shape, counts: Shape, shape: tuple[int, ...]) -> np.ndarray:
+    def _draw(
+        self, first: Shape, counts: Shape, shape: tuple[int, ...], paired: bool = False
+    ) -> np.ndarray:
         values = np.empty((len(self._samples), *counts, *shape), np.float32)
         rows, columns = (range(start, start + n) for start, n in zip(first, counts, strict=True))
         places = product(self._samples, rows, columns)
         for place, cell in zip(places, values.reshape(-1, *shape), strict=True):
             if place not in self._streams:
-                seed = np.random.SeedSequence(self._seed, spawn_key=place)
+                key = (place[0] - place[0] % 2, *place[1:]) if paired else place
+                seed = np.random.SeedSequence(self._seed, spawn_key=key)
                 self._streams[place] = np.random.Generator(np.random.SFC64(seed))
             self._streams[place].standard_normal(dtype=np.float32, out=cell)
+            if paired and place[0] % 2:
+                np.negative(cell, out=cell)
         return values
