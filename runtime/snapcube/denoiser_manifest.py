@@ -66,6 +66,7 @@ class Residual(DenoiserSection):
 
     takes: Literal["residual"] = "residual"
     multiple: Multiple  # of the scene's height and width
+    paired: bool = False  # samples come in pairs of opposite noise
 
 
 Denoiser = Annotated[Patches | Residual, Field(discriminator="takes")]

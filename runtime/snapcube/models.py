@@ -69,7 +69,8 @@ class Model:
 
     @cached_property
     def fingerprint(self) -> str:
-        return hashlib.sha256(self.manifest.model_dump_json().encode()).hexdigest()[:16]
+        stored = self.manifest.model_dump_json(exclude_unset=True)  # later fields do not count
+        return hashlib.sha256(stored.encode()).hexdigest()[:16]
 
     def misfit(self, optics: Optics) -> str | None:
         """Why the model cannot serve these optics, if it cannot."""

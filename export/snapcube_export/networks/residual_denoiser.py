@@ -39,7 +39,13 @@ class ResidualDenoiser(nn.Module):
     def section(self) -> Residual:
         multiple = BIN * self.unet.stride
         return Residual(
-            multiple=multiple, predicts="velocity", samples=8, steps=4, relaxation=1, noise_scale=2
+            multiple=multiple,
+            predicts="velocity",
+            samples=8,
+            steps=4,
+            relaxation=1,
+            noise_scale=2,
+            paired=True,
         )
 
     def graphs(self) -> dict[str, Graph]:

@@ -24,15 +24,15 @@ class Noise:
         """(samples, *counts, *shape): the next values of a grid of cells, from cell `first` on."""
         return like(self._draw(first, counts, shape), self._on)
 
-    def image(self, corner: Shape, shape: tuple[int, int, int]) -> Array:
+    def image(self, corner: Shape, shape: tuple[int, int, int], paired: bool = False) -> Array:
         """(samples, *shape): the next values of an endless image, from the pixel `corner` on.
 
-        Each odd sample is the one before it, negated, so that most of the noise leaves their mean.
+        If `paired`, each odd sample is the one before it negated, which steadies their mean.
         """
         (planes, height, width), cell = shape, _IMAGE_CELL
         (row, top), (column, left) = divmod(corner[0], cell), divmod(corner[1], cell)
         rows, columns = -(-(top + height) // cell), -(-(left + width) // cell)
-        cells = self._draw((row, column), (rows, columns), (planes, cell, cell), paired=True)
+        cells = self._draw((row, column), (rows, columns), (planes, cell, cell), paired)
         whole = cells.transpose(0, 3, 1, 4, 2, 5).reshape(-1, planes, rows * cell, columns * cell)
         part = whole[..., top : top + height, left : left + width]
         return like(np.ascontiguousarray(part), self._on)

@@ -41,7 +41,7 @@ class ResidualDenoiser(Denoiser):
         self._network = network_solver(optics, model, device)
         self.basis, self.covariance = self._network.basis, covariance
         self.multiple = self.scene_multiple = spec.multiple
-        self.halo = 2 * optics.reach
+        self.halo, self._paired = 2 * optics.reach, spec.paired
 
     def features(self, measurement: Measurement) -> list[Array]:
         solution = self._network.solve(measurement)
@@ -55,18 +55,19 @@ class ResidualDenoiser(Denoiser):
         return kernels(error).box_mean(error * error)
 
     def encoding(self, observation: Observation) -> Encoding:
-        return _Residual(observation)
+        return _Residual(observation, self._paired)
 
 
 class _Residual(Encoding):
-    def __init__(self, seen: Observation) -> None:
+    def __init__(self, seen: Observation, paired: bool) -> None:
+        self._paired = paired
         self._estimate, error = map(seen.operator.extend, seen.features)
         self._scale, self._corner = UNIT * error, (seen.corner[0] // BIN, seen.corner[1] // BIN)
         binned = [_shrink(part) / LEVEL_OVER_PEAK for part in (self._estimate, error)]
         self.condition, self._shape = condition(*binned), tuple(binned[0].shape)
 
     def draw(self, noise: Noise) -> Array:
-        return noise.image(self._corner, self._shape)
+        return noise.image(self._corner, self._shape, self._paired)
 
     def decode(self, clean: Array) -> Decoded:
         scene = self._estimate + self._scale * _each(kernels(clean).enlarge, clean)
