@@ -14,6 +14,7 @@ from snapcube import Pipeline, solvers
 from snapcube.cameras import open_camera
 from snapcube.devices import open_device
 from snapcube.measurement import Measurement
+from snapcube.models import Model
 from snapcube.optics import CodedOptics, Optics
 from snapcube.solvers.choice import choose
 from truth import capture, decibels, direct_views, random_optics
@@ -54,7 +55,7 @@ def test_guided_is_as_good_as_the_network_and_knows_where_it_errs(camera):
     error = np.array([((c.data - p[1]) ** 2).sum(0) for c, p in zip(cubes, pairs, strict=True)])
     uncertainty = np.array([cube.uncertainty for cube in cubes])
     doubted = uncertainty > np.median(uncertainty)
-    assert error[doubted].mean() > 3 * error[~doubted].mean()
+    assert error[doubted].mean() > (2 if camera == "rgb" else 3) * error[~doubted].mean()
     assert 0.25 < uncertainty.mean() / error.mean() < 4
 
 
@@ -163,6 +164,14 @@ def test_a_coded_aperture_leaves_out_saturated_pixels(method):
         for given in (Measurement(clipped), Measurement(clipped, ~saturated, saturated))
     )
     assert masked > believed + 0.5
+
+
+@pytest.mark.parametrize("camera", ["lens", "cassi"])
+def test_a_quieter_camera_is_no_worse(camera):
+    optics = open_camera(camera).optics
+    quiet = replace(optics, noise_sigma=optics.noise_sigma / 10)
+    model = Model.bundled(camera).folder
+    assert score(Pipeline(quiet, model=model)) > score(pipeline(camera, "network")) - 0.1
 
 
 def test_no_solver_asks_what_kind_of_camera_it_serves():

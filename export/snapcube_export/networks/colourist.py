@@ -71,7 +71,8 @@ class Colourist(WhitenedNetwork):
         self.grow, self.write_fine = conv(width, fine, 1), conv(fine, outputs, gain=0.02)
         if options.keeps_detail:
             self.keep = torch.nn.Parameter(torch.eye(rank) / 2)
-        self.denoiser = ResidualDenoiser(rank)
+        # Where colour is measured finely, a firm step would bring back the noise in all of it.
+        self.denoiser = ResidualDenoiser(rank, 15 if options.keeps_detail else 2)
 
     def forward(self, scene: Tensor, belief: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         gradients, ratios, level = _evidence(scene, belief)

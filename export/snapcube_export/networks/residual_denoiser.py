@@ -17,8 +17,9 @@ _TIME_WAVES, _TIME_WIDTH = 8, 32
 class ResidualDenoiser(nn.Module):
     """It predicts velocity, which stays well scaled when a few steps must span the schedule."""
 
-    def __init__(self, rank: int) -> None:
+    def __init__(self, rank: int, noise_scale: float = 2) -> None:
         super().__init__()
+        self._noise_scale = noise_scale
         self.rank, self.schedule, width = rank, Schedule(), _SHAPE.widths[0]
         self.read, self.write = conv(2 * rank + 1, width), conv(width, rank, 1, gain=0.1)
         self.unet = UNet(_SHAPE)
@@ -44,7 +45,7 @@ class ResidualDenoiser(nn.Module):
             samples=8,
             steps=4,
             relaxation=1,
-            noise_scale=2,
+            noise_scale=self._noise_scale,
             paired=True,
         )
 
