@@ -27,7 +27,7 @@ OTHER_SIZES = [(301, 457), (810, 810)]
 HELP_S, FIRST_FRAME_S = 0.3, 3.0
 # For each pixel, against 256². Tiles overlap, and large frames miss the cache.
 MOST_GROWTH = 2.0
-_PATIENCE_S = 1  # for repeats of one row
+_PATIENCE_S = 5  # for repeats of one row
 _SLOW_S = 5  # a frame that takes longer is timed once, planning included
 
 
@@ -65,10 +65,12 @@ def time_python(camera: str, method: str, path: Path) -> None:
 
     raw, pipeline = np.load(path), snapcube.Pipeline(camera, method, device="cpu")
     cubes, ready = pipeline.stream([raw] * 21), time.perf_counter()
-    assert next(cubes).data.size
+    cube = next(cubes)
+    assert cube.data.size
     first = time.perf_counter()
+    del cube.data  # the stream still holds this cube
     times = {"first": first - start, "python": first - ready}
-    if first - ready < _SLOW_S:
+    if first - ready - os.times().system < _SLOW_S:  # fresh memory is paid for only once
         times["python"] = seconds_each(pipeline.process(raw).data.shape for _ in range(20))
     # Guided starts every frame afresh.
     times["stream"] = (
@@ -119,12 +121,11 @@ def frames(only: str) -> Iterator[str]:
 
 def saving() -> None:
     import snapcube
-    from snapcube.formats.saving import SUFFIXES
 
     cube = snapcube.Pipeline("array", device="cpu").process(raw_frame("array", LARGE))
     cube.data.sum()
     with tempfile.TemporaryDirectory() as folder:
-        for suffix in SUFFIXES:
+        for suffix in (".hdr", ".tif", ".npz", ".npy", ".png"):
             paths = (Path(folder, f"{number}{suffix}") for number in range(3))
             print(f"saving 31×1024×1024 as {suffix}: {seconds_each(map(cube.save, paths)):.2f} s")
 

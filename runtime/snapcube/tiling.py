@@ -9,6 +9,7 @@ from array_api_compat import device
 from snapcube.backends import Array, LastPlan, empty, kernels, namespace, run_jobs
 
 Shape = tuple[int, int]
+_SMALL_TILE = 1024  # the operations on a larger one keep the cores busy by themselves
 Window = tuple[slice, slice]
 
 
@@ -74,7 +75,7 @@ def in_tiles(
         ]
         whole[..., top : top + piece.shape[-2], left : left + piece.shape[-1]] = piece
 
-    run_jobs(job, len(pieces), inputs[0])
+    run_jobs(job, len(pieces), inputs[0], longest <= _SMALL_TILE)
     return whole
 
 

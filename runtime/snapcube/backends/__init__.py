@@ -80,9 +80,9 @@ def empty(shape: tuple[int, ...], on: Array) -> Array:
     return namespace(on).empty(shape, dtype=on.dtype, device=device(on))
 
 
-def run_jobs(job: Callable[[int], None], count: int, on: Array) -> None:
-    """`job(0)` to `job(count - 1)`: side by side on the host, and in turn on a device."""
-    if is_numpy_array(on):
+def run_jobs(job: Callable[[int], None], count: int, on: Array, small: bool) -> None:
+    """`job(0)` to `job(count - 1)`: `small` ones side by side on the host, and others in turn."""
+    if small and is_numpy_array(on):
         return _module("host").run_jobs(job, count)
     for number in range(count):
         job(number)
