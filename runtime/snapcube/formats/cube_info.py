@@ -34,7 +34,7 @@ def _description(path: Path) -> str:
         from PIL import Image
 
         with Image.open(path) as picture:
-            return str(picture.info["snapcube"])
+            return picture.info["snapcube"]
     import tifffile
 
-    return tifffile.tiffcomment(path) or ""
+    return str(tifffile.tiffcomment(path) or "")

@@ -23,8 +23,10 @@ from snapcube.tiling import Shape, Window
 
 MAX_VIEWS, MAX_BANDS, MAX_PSF_SIDE = 64, 1024, 1025
 _NOISE_FLOOR = 1e-4  # of white; keeps noise-free optics invertible
-# A filter that amplifies more than this rings at the border, unless what lies beyond is solved for.
+# A filter rings at the border if it reads colour from edges, or amplifies more than this. What lies
+# beyond is then solved for.
 _RINGING_GAIN, _BORDER_SWEEPS = 25.0, 20
+_BORDER_NOISE = 3e-3  # of white; told of less, the border does not settle in those sweeps
 _CHROMATIC = 0.25  # of the light: a lens whose PSFs differ by more than this encodes the spectrum
 
 
@@ -208,7 +210,10 @@ class Optics:
     ) -> Wiener:
         """The best linear estimate, for a tile from `in_tiles` with this `multiple`."""
         fixed = WienerFilter(self, prior, noise_scale, sharp)
-        if sharp is None and np.linalg.norm(fixed.taps) * self.white_levels.mean() > _RINGING_GAIN:
+        gain = np.linalg.norm(fixed.taps) * self.white_levels.mean()
+        if sharp is None and (self.kind in ("lens", "lens_rgb") or gain > _RINGING_GAIN):
+            least = _BORDER_NOISE * np.mean(self.white_levels / self.floored_noise)
+            noise_scale = max(noise_scale, float(least))
             return SolvedLinear(self, prior, noise_scale, sweeps=_BORDER_SWEEPS, mismatch=MISMATCH)
         return fixed
 
