@@ -64,7 +64,7 @@ class CodedOptics(Optics):
     def _shifts(self) -> list[int]:
         return list(range(0, self._shear + 1, abs(self.step)))[:: np.sign(self.step)]
 
-    @property
+    @cached_property
     def kind(self) -> str:
         return "cassi"
 

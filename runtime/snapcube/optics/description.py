@@ -100,7 +100,7 @@ class Optics:
             digest.update(values.tobytes())
         return digest.hexdigest()[:16]
 
-    @property
+    @cached_property
     def kind(self) -> str:
         """The family of cameras that one trained model serves."""
         if self.channels != 3:
@@ -209,13 +209,14 @@ class Optics:
         multiple: int = 2,
     ) -> Wiener:
         """The best linear estimate, for a tile from `in_tiles` with this `multiple`."""
-        fixed = WienerFilter(self, prior, noise_scale, sharp)
-        gain = np.linalg.norm(fixed.taps) * self.white_levels.mean()
-        if sharp is None and (self.kind in ("lens", "lens_rgb") or gain > _RINGING_GAIN):
-            least = _BORDER_NOISE * np.mean(self.white_levels / self.floored_noise)
-            noise_scale = max(noise_scale, float(least))
-            return SolvedLinear(self, prior, noise_scale, sweeps=_BORDER_SWEEPS, mismatch=MISMATCH)
-        return fixed
+        if sharp is not None or self.kind not in ("lens", "lens_rgb"):
+            fixed = WienerFilter(self, prior, noise_scale, sharp)
+            gain = np.linalg.norm(fixed.taps) * self.white_levels.mean()
+            if sharp is not None or gain <= _RINGING_GAIN:
+                return fixed
+        least = _BORDER_NOISE * np.mean(self.white_levels / self.floored_noise)
+        noise_scale = max(noise_scale, float(least))
+        return SolvedLinear(self, prior, noise_scale, sweeps=_BORDER_SWEEPS, mismatch=MISMATCH)
 
     def gap_filler(self, prior: Statistics) -> Callable[..., Array]:
         """From a measurement, to its views with the most likely value in each gap."""
