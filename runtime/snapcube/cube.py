@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
@@ -28,8 +28,9 @@ _UNLIT = 1e-3  # of the white's peak; dividing by less gives only noise
 class Cube:
     """The spectrum at a pixel is `basis @ coefficients[:, row, column]`, clipped at 0.
 
-    `coefficients` is (K, H, W) and `basis` is (B, K). Coefficients and uncertainty may be on a
-    GPU, and stay there until they are asked for. `info` is JSON-able metadata, saved with the cube.
+    `coefficients` is (K, H, W) and `basis` is (B, K). Coefficients and maps may be on a GPU, and
+    stay there until they are asked for. `info` is JSON-able metadata, saved with the cube.
+    `checks` gives each flag that the cube may carry, with a 0-D array that says whether it does.
     """
 
     def __init__(
@@ -40,14 +41,18 @@ class Cube:
         quantity: str = "radiance",
         uncertainty: Array | None = None,
         info: dict[str, Any] | None = None,
+        *,
+        valid: Array | None = None,
+        parallax: Array | None = None,
+        checks: Mapping[str, Array] | None = None,
     ) -> None:
         xp = namespace(coefficients)
         self.coefficients = xp.astype(coefficients, xp.float32, copy=False)
         self.basis = np.ascontiguousarray(basis, np.float32)
         self.wavelengths_nm = np.asarray(wavelengths_nm, np.float32)
         self.quantity = quantity
-        self.info = dict(info or {})
-        self._uncertainty = uncertainty
+        self._info, self._checks = dict(info or {}), checks
+        self._uncertainty, self._valid, self._parallax = uncertainty, valid, parallax
         self._check()
 
     def _check(self) -> None:
@@ -61,10 +66,12 @@ class Cube:
             raise SnapcubeError("a cube's wavelengths must be finite and increase")
         if self.quantity not in QUANTITIES:
             raise SnapcubeError(f"quantity must be radiance or reflectance, not {self.quantity!r}")
-        if self._uncertainty is not None and tuple(self._uncertainty.shape) != shape[1:]:
-            raise SnapcubeError(
-                f"uncertainty must be one {shape[1:]} map, not {tuple(self._uncertainty.shape)}"
-            )
+        maps = {"uncertainty": self._uncertainty, "valid": self._valid, "parallax": self._parallax}
+        for name, values in maps.items():
+            if values is not None and tuple(values.shape) != shape[1:]:
+                raise SnapcubeError(
+                    f"{name} must be one {shape[1:]} map, not {tuple(values.shape)}"
+                )
 
     @classmethod
     def from_bands(
@@ -74,6 +81,9 @@ class Cube:
         quantity: str = "radiance",
         uncertainty: np.ndarray | None = None,
         info: dict[str, Any] | None = None,
+        *,
+        valid: np.ndarray | None = None,
+        parallax: np.ndarray | None = None,
     ) -> "Cube":
         """Wrap a (B, H, W) array."""
         data, bands = np.asarray(data), np.size(wavelengths_nm)
@@ -83,7 +93,8 @@ class Cube:
             )
         if data.dtype.kind not in "fiu" or not np.isfinite(data).all():
             raise SnapcubeError("a cube must hold finite real numbers; replace NaN and infinity")
-        return cls(data, np.eye(bands), wavelengths_nm, quantity, uncertainty, info)
+        facts = wavelengths_nm, quantity, uncertainty, info
+        return cls(data, np.eye(bands), *facts, valid=valid, parallax=parallax)
 
     def __repr__(self) -> str:
         first, last = self.wavelengths_nm[[0, -1]]
@@ -106,6 +117,30 @@ class Cube:
         if self._uncertainty is None:
             return None
         return to_host(self._uncertainty).astype(np.float32, copy=False)
+
+    @cached_property
+    def valid(self) -> np.ndarray:
+        """(H, W) NumPy bool: false where the spectrum is a guess (clipped, unseen or occluded)."""
+        if self._valid is None:
+            return np.ones(self.shape[1:], bool)
+        return np.array(to_host(self._valid), bool)
+
+    @cached_property
+    def parallax(self) -> np.ndarray | None:
+        """(H, W) NumPy float32: pixels for each step of the array. Nearer things have more."""
+        return None if self._parallax is None else np.array(to_host(self._parallax), np.float32)
+
+    @cached_property
+    def info(self) -> dict[str, Any]:
+        if self._checks is None:
+            return self._info
+        raised = [flag for flag, found in self._checks.items() if bool(to_host(found))]
+        return self._info | {"flags": raised}
+
+    @property
+    def flags(self) -> frozenset[str]:
+        """Reasons to doubt the cube, such as "saturated". A sound one has none."""
+        return frozenset(self.info.get("flags", ()))
 
     def band(self, nm: float) -> np.ndarray:
         """The (H, W) image of the band nearest to `nm`."""
@@ -148,12 +183,15 @@ class Cube:
             raise SnapcubeError("the white reference is black; take it from a lit, white surface")
         lit = white > _UNLIT * white.max()
         scaling = resampling_matrix(grid[lit], grid) / white[lit]
-        info = self.info if lit.all() else {**self.info, "unlit_bands_nm": grid[~lit].tolist()}
+        # Reading `info` would wait for a GPU, so checks that are still open go on as they are.
+        info, checks = (self.info, None) if "info" in vars(self) else (self._info, self._checks)
+        info = info if lit.all() else {**info, "unlit_bands_nm": grid[~lit].tolist()}
         # The map does not say which bands hold the error, so take it as spread evenly.
         growth = float(np.square(scaling).sum(1).mean())
         uncertainty = None if self._uncertainty is None else self._uncertainty * growth
         basis = scaling @ self.basis[lit]
-        return Cube(self.coefficients, basis, grid, "reflectance", uncertainty, info)
+        marks = {"valid": self._valid, "parallax": self._parallax, "checks": checks}
+        return Cube(self.coefficients, basis, grid, "reflectance", uncertainty, info, **marks)
 
     def rgb(self, white_level: float | None = None) -> np.ndarray:
         """An (H, W, 3) uint8 sRGB picture, in which `white_level` is full scale.
