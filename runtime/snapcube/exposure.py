@@ -3,6 +3,7 @@
 from snapcube.backends import Array, namespace
 
 DARK = 1e-20  # a frame whose level is below this holds nothing but zeros
+NOMINAL_LEVEL = 0.4  # the `peak_level` at which a frame has the noise that its optics state
 
 
 def peak_level(views: Array) -> Array:

@@ -9,16 +9,19 @@ from torch import Tensor
 
 from snapcube.colour import srgb_matrix
 from snapcube.exposure import peak_level
+from snapcube.optics import Optics
 from snapcube.resampling import resampling_matrix
 from snapcube.solvers.admm import working_level
 from snapcube_export.networks.unet import double
+from snapcube_export.training.cameras import in_any_light
 from snapcube_export.training.course import Course
+from snapcube_export.training.depth import compensated_pairs
 from snapcube_export.training.doubt import DoubtingCourse
 from snapcube_export.training.losses import spectral_loss
 from snapcube_export.training.replay import Replay
 
 _SCENE_SIDE = 256
-_SCENES_PER_CAMERA = 10
+_SCENES_PER_CAMERA, _DEEP_SCENES = 10, 3
 
 
 class RefinerCourse(DoubtingCourse):
@@ -29,16 +32,27 @@ class RefinerCourse(DoubtingCourse):
     def _examples(self, rng: np.random.Generator) -> Iterator[list[np.ndarray]]:
         options = self.network.options
         while True:
-            optics = self.camera(rng)
+            optics = in_any_light(self.camera(rng), rng)
             wiener = optics.wiener(self.prior, options.noise_scale, options.sharp)
-            for views, scene in self.pairs(optics, _SCENE_SIDE, _SCENES_PER_CAMERA, rng):
+            for views, scene, scored in self._scenes_through(optics, rng):
                 level = working_level(views) if options.doubts else 1  # the denoiser has biases
-                yield [*wiener(views / level), self.coefficients(scene / level)]
+                yield [*wiener(views / level), self.coefficients(scene / level), scored]
+
+    def _scenes_through(
+        self, optics: Optics, rng: np.random.Generator
+    ) -> Iterator[tuple[np.ndarray, ...]]:
+        deep = _DEEP_SCENES if optics.kind == "array" else 0
+        everywhere = np.ones((1, _SCENE_SIDE, _SCENE_SIDE), bool)
+        for pair in self.pairs(optics, _SCENE_SIDE, _SCENES_PER_CAMERA - deep, rng):
+            yield *pair, everywhere
+        if deep:
+            yield from compensated_pairs(optics, self.scenes, _SCENE_SIDE, deep, rng)
 
     def loss(self) -> Tensor:
-        sharp, soft, truth = self._replay.batch(8, 96)
+        sharp, soft, truth, scored = self._replay.batch(8, 96)
         sharp, soft, *error = self.network(sharp, soft)
         estimate = torch.cat([sharp.contiguous(), double(soft.contiguous())], 1)
+        truth = torch.where(scored, truth, estimate.detach())
         fit = 10 * spectral_loss(estimate, truth, self.basis, 0.02, self.optics.kind == "rgb")
         if not error:
             return fit

@@ -80,6 +80,12 @@ def empty(shape: tuple[int, ...], on: Array) -> Array:
     return namespace(on).empty(shape, dtype=on.dtype, device=device(on))
 
 
+def gathered(values: Array, indices: Array) -> Array:
+    """The values at flat `indices`, in the shape of those."""
+    xp = namespace(values)
+    return xp.reshape(xp.take(xp.reshape(values, (-1,)), xp.reshape(indices, (-1,))), indices.shape)
+
+
 def run_jobs(job: Callable[[int], None], count: int, on: Array, small: bool) -> None:
     """`job(0)` to `job(count - 1)`: `small` ones side by side on the host, and others in turn."""
     if small and is_numpy_array(on):

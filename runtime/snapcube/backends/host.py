@@ -15,6 +15,7 @@ _CACHED_VALUES = 32_768
 _RECYCLED_VALUES, _STRIP_ROWS = 1_000_000, 16
 _THREADED_VALUES = 200_000  # below this, waking threads costs more than it saves
 _MOST_JOBS = 4  # each holds a tile's working memory
+_THIRDS = np.full(3, 1 / 3, np.float32)
 
 _job = threading.local()
 
@@ -118,11 +119,24 @@ def pad_edges(images: np.ndarray, rows: tuple[int, int], columns: tuple[int, int
     return padded
 
 
+def _each_plane(
+    work: Callable[[np.ndarray, np.ndarray], object], images: np.ndarray, shape: tuple[int, ...]
+) -> np.ndarray:
+    """`work(plane, out)` for (..., H, W) images, into float32 ones of `shape`."""
+    out = recycling.empty((*images.shape[:-2], *shape))
+    for index in np.ndindex(images.shape[:-2]):
+        work(images[index].astype(np.float32, copy=False), out[index])
+    return out
+
+
 def shrink(images: np.ndarray, factor: int) -> np.ndarray:
     """The float32 means of square bins of (C, H, W) images."""
     size = images.shape[2] // factor, images.shape[1] // factor
-    planes = (image.astype(np.float32, copy=False) for image in images)
-    return np.stack([cv2.resize(plane, size, interpolation=cv2.INTER_AREA) for plane in planes])
+    return _each_plane(
+        lambda plane, out: cv2.resize(plane, size, out, interpolation=cv2.INTER_AREA),
+        images,
+        size[::-1],
+    )
 
 
 def enlarge(images: np.ndarray, factor: int) -> np.ndarray:
@@ -142,6 +156,64 @@ def stack_enlarged(large: np.ndarray, small: np.ndarray) -> np.ndarray:
 
 def box_mean(images: np.ndarray) -> np.ndarray:
     """The mean of each pixel's 3×3 surroundings, in (..., H, W) images, with edges repeated."""
-    planes = images.reshape(-1, *images.shape[-2:])
-    means = [cv2.blur(plane, (3, 3), borderType=cv2.BORDER_REPLICATE) for plane in planes]
-    return np.stack(means).reshape(images.shape)
+    return _each_plane(
+        lambda plane, out: cv2.sepFilter2D(
+            plane, -1, _THIRDS, _THIRDS, out, borderType=cv2.BORDER_REPLICATE
+        ),
+        images,
+        images.shape[-2:],
+    )
+
+
+def displace(
+    images: np.ndarray, parallax: np.ndarray, baselines: np.ndarray, cubic: bool = False
+) -> np.ndarray:
+    """Read (C, H, W) images at `(x, y) + parallax * baselines[c]`, with edges repeated."""
+    height, width = parallax.shape
+    x, y = np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)[:, None]
+    moved, how = recycling.empty(images.shape), cv2.INTER_CUBIC if cubic else cv2.INTER_LINEAR
+    columns, rows = recycling.empty((2, height, width))
+    for image, out, (across, down) in zip(images, moved, baselines.tolist(), strict=True):
+        if across or down:
+            np.add(np.multiply(parallax, across, out=columns), x, out=columns)
+            np.add(np.multiply(parallax, down, out=rows), y, out=rows)
+            cv2.remap(image, columns, rows, how, out, cv2.BORDER_REPLICATE)
+        else:
+            out[...] = image
+    return moved
+
+
+def plane_sweep(features: np.ndarray, shifts: np.ndarray, weight: float) -> np.ndarray:
+    """(D, H / 2, W / 2): `weight * mean(|f|²) - |mean(f)|²` over the C views of (F, C, H, W) f.
+
+    At (x, y), view c is read at `2 (x, y) + shifts[d, c]`, in whole pixels, and is 0 outside.
+    """
+    count, views, height, width = features.shape
+    shifts, rows, columns = shifts.astype(int), height // 2, width // 2
+    costs, rim = recycling.empty((len(shifts), rows, columns)), int(np.abs(shifts).max()) // 2 + 1
+    # Each phase is stored flat, with its energy, so that a shift is one contiguous slice.
+    pitch, phases = columns + rim, {}
+    for view in range(views):
+        for across, down in set(map(tuple, (shifts[:, view] % 2).tolist())):
+            phase = np.zeros((count + 1, rows + 2 * rim + 2, pitch), np.float32)
+            inside = phase[:, rim + 1 : rim + 1 + rows, :columns]
+            np.multiply(features[:, view, down::2, across::2], 1 / views, out=inside[:count])
+            np.einsum("fyx,fyx->yx", inside[:count], inside[:count], out=inside[count])
+            inside[count] *= weight * views
+            phases[view, across, down] = phase.reshape(count + 1, -1)
+
+    def work(numbers: range) -> None:
+        total = np.empty((count + 1, rows * pitch), np.float32)
+        for number in numbers:
+            parts = []
+            for view, (across, down) in enumerate(shifts[number].tolist()):
+                start = (rim + 1 + down // 2) * pitch + across // 2
+                parts.append(phases[view, across % 2, down % 2][:, start : start + rows * pitch])
+            np.add(parts[0], parts[1], out=total)
+            for part in parts[2:]:
+                total += part
+            total[count] -= np.einsum("fn,fn->n", total[:count], total[:count])
+            costs[number] = total[count].reshape(rows, pitch)[:, :columns]
+
+    _in_parts(work, range(len(shifts)), costs)
+    return costs

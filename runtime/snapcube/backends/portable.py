@@ -2,7 +2,9 @@
 
 from array_api_compat import device
 
-from snapcube.backends import Array, namespace
+from snapcube.backends import Array, gathered, namespace
+
+_SHARPNESS = -0.75  # OpenCV's choice among Keys' cubics
 
 
 def rfft2(images: Array, shape: tuple[int, int]) -> Array:
@@ -66,3 +68,45 @@ def box_mean(images: Array) -> Array:
     padded = pad_edges(images, (1, 1), (1, 1))
     rows = padded[..., :-2, :] + padded[..., 1:-1, :] + padded[..., 2:, :]
     return (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) / 9
+
+
+def displace(images: Array, parallax: Array, baselines: Array, cubic: bool = False) -> Array:
+    xp, (count, height, width) = namespace(images), images.shape
+
+    def taps(axis: int, size: int, places: Array) -> list[tuple[Array, Array]]:
+        places = places + parallax * baselines[:, axis, None, None]
+        found = []
+        for step in (-1, 0, 1, 2) if cubic else (0, 1):
+            index = xp.floor(places) + step
+            weight = _cubic(xp.abs(places - index)) if cubic else 1 - xp.abs(places - index)
+            found.append((xp.astype(xp.clip(index, 0.0, size - 1.0), xp.int64), weight))
+        return found
+
+    x, y = (xp.arange(size, dtype=xp.float32, device=device(images)) for size in (width, height))
+    first = xp.arange(count, device=device(images))[:, None, None] * height
+    columns = taps(0, width, x)
+    return sum(
+        down * across * gathered(images, (first + row) * width + column)
+        for row, down in taps(1, height, y[:, None])
+        for column, across in columns
+    )
+
+
+def plane_sweep(features: Array, shifts: Array, weight: float) -> Array:
+    xp, (count, views, height, width) = namespace(features), features.shape
+    x, y = (xp.arange(0, size, 2, device=device(features)) for size in (width, height))
+    first = xp.arange(count * views, device=device(features)) * height
+    first, costs = xp.reshape(first, (count, views, 1, 1)), []
+    for shift in xp.unstack(xp.astype(shifts, xp.int64)):
+        column, row = x + shift[:, 0, None, None], y[:, None] + shift[:, 1, None, None]
+        inside = (column >= 0) & (column < width) & (row >= 0) & (row < height)
+        index = (first + xp.clip(row, 0, height - 1)) * width + xp.clip(column, 0, width - 1)
+        read = gathered(features, index) * xp.astype(inside, xp.float32)
+        costs.append(xp.sum(weight * xp.mean(read**2, axis=1) - xp.mean(read, axis=1) ** 2, axis=0))
+    return xp.stack(costs)
+
+
+def _cubic(distance: Array) -> Array:
+    a, d = _SHARPNESS, distance
+    near, far = ((a + 2) * d - a - 3) * d**2 + 1, a * (d - 1) * (d - 2) ** 2
+    return namespace(d).where(d <= 1, near, far)

@@ -76,6 +76,10 @@ class CodedOptics(Optics):
     def throughput(self) -> np.ndarray:
         return self.response * self.mask.mean()
 
+    @cached_property
+    def has_halo(self) -> bool:
+        return False
+
     @property
     def planes(self) -> int:
         return len(self.wavelengths_nm)

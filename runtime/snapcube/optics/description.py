@@ -27,6 +27,7 @@ _NOISE_FLOOR = 1e-4  # of white; keeps noise-free optics invertible
 # beyond is then solved for.
 _RINGING_GAIN, _BORDER_SWEEPS = 25.0, 20
 _BORDER_NOISE = 3e-3  # of white; told of less, the border does not settle in those sweeps
+_CORE_PX, _HALO_SHARE = 4, 0.1
 _CHROMATIC = 0.25  # of the light: a lens whose PSFs differ by more than this encodes the spectrum
 
 
@@ -139,6 +140,10 @@ class Optics:
             self, response=self.response * gains[:, None], noise_sigma=self.noise_sigma * gains
         )
 
+    def noisier(self, factor: float) -> "Optics":
+        """The optics as a frame sees them whose noise is so many times the usual."""
+        return self if factor == 1 else replace(self, noise_sigma=factor * self.floored_noise)
+
     def tinted(self, light: np.ndarray) -> "Optics":
         """The optics between reflectances and views, under a light of this colour."""
         response = self.response * light
@@ -150,6 +155,27 @@ class Optics:
         return (basis.T.astype(np.float32) @ weighted).reshape(
             self.channels, -1, *self.psf.shape[2:]
         )
+
+    def binned(self, factor: int) -> "Optics":
+        """The optics between a binned scene and binned views."""
+        weights = []
+        for size in self.psf.shape[2:]:
+            reach = size // 2 // factor + 1
+            offsets = (np.arange(size) - size // 2) / factor - np.arange(-reach, reach + 1)[:, None]
+            weights.append((1 - np.abs(offsets)).clip(0))
+        return replace(self, psf=weights[0] @ self.psf @ weights[1].T)
+
+    @cached_property
+    def white_psf(self) -> np.ndarray:
+        """(C, k, k): how each view blurs a white point. Each sums to 1."""
+        taps = self.taps(np.ones((len(self.wavelengths_nm), 1)))[:, 0]
+        return taps / self.white_levels[:, None, None]
+
+    @cached_property
+    def has_halo(self) -> bool:
+        """Whether the lenses throw much of a point's light far from it."""
+        y, x = np.indices(self.psf.shape[2:]) - np.array(self.psf.shape[2:])[:, None, None] // 2
+        return bool(self.white_psf[:, np.hypot(x, y) > _CORE_PX].sum(1).max() > _HALO_SHARE)
 
     # Geometry
 

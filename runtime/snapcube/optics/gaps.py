@@ -1,6 +1,5 @@
 """Filling saturated and unseen pixels, for solvers that take one pass and cannot skip them."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -24,7 +23,7 @@ class GapFiller:
     """Gives a missing value its most likely one, from its surroundings and the other views."""
 
     def __init__(self, optics: "Optics", prior: Statistics) -> None:
-        self._optics, self._prior = _binned(optics), prior
+        self._optics, self._prior = optics.binned(_BIN), prior
         self._plan = LastPlan(self._make_step)
         self._mask: Array = None
         self._is_rim = False
@@ -66,13 +65,3 @@ class GapFiller:
 
 def _inner(side: int) -> slice:
     return slice(min(_NARROW, side), max(side - _NARROW, 0))
-
-
-def _binned(optics: "Optics") -> "Optics":
-    """The optics between a binned scene and binned views."""
-    weights = []
-    for size in optics.psf.shape[2:]:
-        reach = size // 2 // _BIN + 1
-        offsets = (np.arange(size) - size // 2) / _BIN - np.arange(-reach, reach + 1)[:, None]
-        weights.append((1 - np.abs(offsets)).clip(0))
-    return replace(optics, psf=weights[0] @ optics.psf @ weights[1].T)

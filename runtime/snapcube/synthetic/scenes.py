@@ -12,7 +12,7 @@ def _noise(shape: tuple[int, int], grain: float, rng: np.random.Generator) -> np
     return cv2.resize(coarse, shape[::-1], interpolation=cv2.INTER_CUBIC)
 
 
-def _outline(radius: float, rng: np.random.Generator) -> np.ndarray:
+def random_outline(radius: float, rng: np.random.Generator) -> np.ndarray:
     """(N, 2) corners of an ellipse, a blob, a box or a stroke around the origin."""
     turn = np.linspace(0, 2 * np.pi, 48, endpoint=False)
     kind = rng.integers(4)
@@ -34,7 +34,7 @@ def _label_map(shape: tuple[int, int], materials: int, rng: np.random.Generator)
     smallest = np.exp(rng.uniform(np.log(5), np.log(50)))
     count = 2 + int(rng.uniform(0.05, 0.3) * labels.size / smallest**2)
     for radius in np.sort(smallest * (1 + rng.pareto(1.6, count)).clip(max=8))[::-1]:
-        corners = _outline(radius, rng) + rng.uniform(0, shape[::-1])
+        corners = random_outline(radius, rng) + rng.uniform(0, shape[::-1])
         material = int(rng.integers(1, materials))
         cv2.fillPoly(labels, [np.int32(corners * 16)], (material,), shift=4)  # type: ignore[list-item]
     return labels

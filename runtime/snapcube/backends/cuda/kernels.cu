@@ -72,3 +72,48 @@ extern "C" __global__ void box_mean(const float* in, float* out, int height, int
             sum += in[inside(y + down, height) * width + inside(x + across, width)];
     *out = sum / 9.f;
 }
+
+// The weight of a sample at a distance of up to 1 or, for OpenCV's cubic, 2.
+__device__ inline float tap(float offset, int cubic) {
+    const float a = -.75f, d = fmaxf(offset, -offset);
+    if (!cubic) return 1.f - d;
+    return d <= 1.f ? ((a + 2.f) * d - a - 3.f) * d * d + 1.f : a * (d - 1.f) * (d - 2.f) * (d - 2.f);
+}
+
+extern "C" __global__ void displace(const float* __restrict__ in, const float* parallax,
+                                    const float* baselines, float* __restrict__ out, int cubic,
+                                    int rows, int columns) {
+    const int height = rows, width = columns;
+    RESAMPLING
+    const float steps = parallax[y * columns + x];
+    const float across = x + steps * baselines[2 * blockIdx.z];
+    const float down = y + steps * baselines[2 * blockIdx.z + 1];
+    const int left = (int)floorf(across), top = (int)floorf(down);
+    float sum = 0.f;
+    for (int j = top - cubic; j <= top + 1 + cubic; ++j)
+        for (int i = left - cubic; i <= left + 1 + cubic; ++i)
+            sum += tap(down - j, cubic) * tap(across - i, cubic) *
+                   in[inside(j, height) * width + inside(i, width)];
+    *out = sum;
+}
+
+extern "C" __global__ void plane_sweep(const float* __restrict__ features, const int* shifts,
+                                       float* __restrict__ out, float weight, int count, int views,
+                                       int rows, int columns) {
+    POSITION
+    const int height = 2 * rows, width = 2 * columns;
+    shifts += 2 * views * blockIdx.z;
+    float cost = 0.f;
+    for (int feature = 0; feature < count; ++feature) {
+        float sum = 0.f, energy = 0.f;
+        for (int view = 0; view < views; ++view, features += height * width) {
+            const int i = 2 * x + shifts[2 * view], j = 2 * y + shifts[2 * view + 1];
+            if (i < 0 || i >= width || j < 0 || j >= height) continue;
+            const float value = features[j * width + i];
+            sum += value;
+            energy += value * value;
+        }
+        cost += (weight * energy - sum * sum / views) / views;
+    }
+    out[((long long)blockIdx.z * rows + y) * columns + x] = cost;
+}

@@ -96,6 +96,21 @@ def box_mean(images: Array) -> Array:
     return _resample("box_mean", images, cupy.empty(images.shape, np.float32))
 
 
+def displace(images: Array, parallax: Array, baselines: Array, cubic: bool = False) -> Array:
+    given = (cupy.ascontiguousarray(a, np.float32) for a in (images, parallax, baselines))
+    moved = cupy.empty(images.shape, np.float32)
+    _launch("displace", images.shape, *given, moved, int(cubic))
+    return moved
+
+
+def plane_sweep(features: Array, shifts: Array, weight: float) -> Array:
+    count, views, height, width = features.shape
+    given = cupy.ascontiguousarray(features), cupy.ascontiguousarray(shifts, np.int32)
+    costs = cupy.empty((len(shifts), height // 2, width // 2), np.float32)
+    _launch("plane_sweep", costs.shape, *given, costs, float(weight), count, views)
+    return costs
+
+
 def _resample(name: str, images: Array, out: Array, *settings: int) -> Array:
     images, extent = cupy.ascontiguousarray(images, np.float32), out.shape[-2:]
     sizes = map(int, (*settings, *images.shape[-2:]))

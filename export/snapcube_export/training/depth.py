@@ -1,0 +1,46 @@
+"""What an array's network gets from scenes with depth and glints, once the frontend is done."""
+
+from collections.abc import Callable, Iterator
+
+import cv2
+import numpy as np
+
+from snapcube.frontend.compensation import Compensation
+from snapcube.frontend.parallax import Apertures
+from snapcube.optics import Optics
+from snapcube.synthetic.layers import random_glints, random_layers, seen_from
+from snapcube_export.training.cameras import add_noise
+
+_GLINT_SHARE, _LAYERED_SHARE = 0.35, 0.75
+_GLINT_RIM = np.ones((7, 7), np.uint8)
+
+
+def compensated_pairs(
+    optics: Optics,
+    scenes: Callable[[int, np.random.Generator], np.ndarray],
+    side: int,
+    count: int,
+    rng: np.random.Generator,
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Views, the (B, side, side) scene of the first aperture, and where that is not a glint."""
+    camera = optics.operator(np.eye(len(optics.wavelengths_nm)), (side, side))
+    usual, size = Apertures.usual(optics.channels), side + 2 * optics.reach
+    baselines = usual.regular[rng.integers(len(usual.regular))] * rng.choice([-1, 1])
+    compensate = Compensation(optics, usual._replace(baselines=baselines))
+    for _ in range(count):
+        is_layered = rng.random() < _LAYERED_SHARE
+        cubes = [scenes(size, rng) for _ in range(rng.integers(2, 4) if is_layered else 1)]
+        if not is_layered or rng.random() < _GLINT_SHARE:
+            cubes[0] = cubes[0] + random_glints((size, size), rng)
+        if is_layered:
+            layers = random_layers(cubes, rng)
+            seen = [seen_from(baseline, layers) for baseline in baselines]
+            views = np.stack([camera.forward(each)[view] for view, each in enumerate(seen)])
+        else:
+            seen, views = cubes, camera.forward(cubes[0])
+        full = (rng.uniform(1.1, 1.8) * optics.white_levels).astype(np.float32)[:, None, None]
+        views = np.minimum(add_noise(views, optics, rng), full)
+        clipped, scene = views >= full, camera.crop(seen[0])
+        masks = (~clipped, clipped) if clipped.any() else ()
+        glints = cv2.dilate((scene.min(0) > 1.2).astype(np.uint8), _GLINT_RIM) > 0
+        yield compensate(views, *masks).views, scene, ~glints[None]

@@ -1,0 +1,45 @@
+"""Making a real scene's views fit the solvers' model, which has no depth and no glints."""
+
+from typing import NamedTuple
+
+from snapcube.backends import Array, namespace
+from snapcube.frontend.glints import Glints
+from snapcube.frontend.parallax import SMALLEST_SIDE, Aligner, Apertures, Geometry
+from snapcube.optics import Optics
+
+
+class Compensated(NamedTuple):
+    views: Array  # (C, H, W), for the solver
+    known: Array | None  # (C, H, W) bool: false where the solver has to fill a gap
+    valid: Array | None  # (H, W) bool, on the cube's grid
+    parallax: Array | None
+    checks: list[tuple[str, Array]]  # each flag that may be raised, and whether it is
+    geometry: Geometry | None
+
+
+class Compensation:
+    """`apertures` is None where all views look through one lens."""
+
+    def __init__(self, optics: Optics, apertures: Apertures | None) -> None:
+        self._optics = optics
+        self._glints = Glints(optics) if optics.has_halo else None
+        self._align = Aligner(optics, apertures) if apertures else None
+
+    def __call__(
+        self,
+        views: Array,
+        valid: Array | None = None,
+        saturated: Array | None = None,
+        last: Geometry | None = None,
+    ) -> Compensated:
+        """The masks are a `Measurement`'s, and `last` is from the frame before."""
+        xp, is_small = namespace(views), min(views.shape[-2:]) < SMALLEST_SIDE
+        checks = [] if saturated is None else [("saturated", xp.any(saturated))]
+        if self._glints and saturated is not None and not is_small:
+            views = self._glints(views, valid, saturated)
+        if self._align is None or is_small:
+            sound = None if valid is None else xp.all(self._optics.aligned(valid), axis=0)
+            return Compensated(views, valid, sound, None, checks, None)
+        found = self._align(views, valid, saturated, last)
+        checks += [("misaligned", found.misaligned), ("blocked", found.blocked)]
+        return Compensated(found.views, None, found.valid, found.parallax, checks, found.geometry)

@@ -1,0 +1,164 @@
+"""Which way each view moves as things come nearer, from the calibration or from the frame."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from snapcube.backends import Array, gathered, kernels, like, namespace
+from snapcube.frontend.pyramid import as_float, frame_mean
+from snapcube.tiling import Shape
+
+_PATCH, _PATCHES_PER_SIDE = 32, 7  # cells
+_CHANCE = 0.15  # the correlation that unrelated patches reach
+_FAR_PENALTY = 0.3
+_DIRECTIONS = (0, 1), (1, 0), (1, 1), (1, -1)
+_POINTED = 0.6  # of a peak's height: how sharply it must bend in every direction
+_CLOSEST = 0.4  # steps: no two apertures are nearer each other than this
+_LEAST_SUPPORT = 0.03
+_TOLERANCE, _RELATIVE_TOLERANCE = 0.3, 0.1  # cells; and of the displacement
+_REGULAR_ODDS = 1.3  # in favour of apertures that lie on a grid
+_REGULAR_ERROR = 0.1  # cells by which a fit must differ from the grid, to be believed
+_TRUST = 0.05  # in the proposal, against the patches' squared parallax
+_LAST_WEIGHT = 0.7  # of what earlier frames of a stream showed
+
+
+class Apertures(NamedTuple):
+    """A point at (x, y) in the first view lies at `(x, y) + parallax * baselines[c]` in view c."""
+
+    grid: Shape
+    baselines: np.ndarray | None = None  # (C, 2), if the calibration measured them
+
+    @classmethod
+    def usual(cls, count: int) -> "Apertures":
+        """So many, on the squarest grid."""
+        rows = max(n for n in range(1, math.isqrt(count) + 1) if count % n == 0)
+        return cls((rows, count // rows))
+
+    @property
+    def regular(self) -> np.ndarray:
+        """(4, C, 2): the baselines of an even grid, however its pictures are turned or flipped."""
+        y, x = np.indices(self.grid, np.float32).reshape(2, -1)
+        return np.array([(x, y), (x, -y), (y, x), (y, -x)]).transpose(0, 2, 1)
+
+    @property
+    def longest(self) -> float:
+        """The most pixels, across or down, that a pixel of parallax moves a view."""
+        return float(np.abs(self.regular if self.baselines is None else self.baselines).max())
+
+
+class Fit(NamedTuple):
+    baselines: Array  # (C, 2)
+    evidence: Array  # for them: the sum of the patches' squared parallax
+    typical: Array  # parallax, in cells
+
+
+def fit_baselines(features: Array, apertures: Apertures, last: Fit | None) -> Fit:
+    """From (F, C, h, w) features. Each patch's displacements are one multiple of the baselines."""
+    xp = namespace(features)
+    moves, weights = _patch_displacements(features)
+    if apertures.baselines is None:
+        baselines, evidence = _consensus(moves, weights, apertures, last)
+    else:
+        baselines, evidence = like(apertures.baselines.astype(np.float32), moves), xp.sum(weights)
+    parallax, agreement = _projected(moves, baselines)
+    weights = xp.mean(weights * agreement, axis=-1) ** 2
+    return Fit(baselines, evidence, xp.sum(weights * parallax) / (xp.sum(weights) + 1e-3))
+
+
+def _patch_displacements(features: Array) -> tuple[Array, Array]:
+    """(P, C, 2): how far each patch lies off the first view's; and (P, C), how sure that is."""
+    xp, fast, (height, width) = namespace(features), kernels(features), features.shape[-2:]
+    side = min(_PATCH, height, width)
+    tops, lefts = (
+        np.linspace(0, size - side, min(_PATCHES_PER_SIDE, 3 * size // side - 2)).astype(int)
+        for size in (height, width)
+    )
+    rows = xp.stack([features[..., top : top + side, :] for top in tops.tolist()])
+    patches = xp.concat([rows[..., left : left + side] for left in lefts.tolist()])
+    patches = patches - frame_mean(patches)
+    spectra = fast.rfft2(patches, (side, side))
+    scores = fast.irfft2(xp.sum(spectra * xp.conj(spectra[:, :, :1, ...]), axis=1), (side, side))
+    energy = xp.sum(patches * patches, axis=(1, 3, 4)) + 1.0
+
+    # Where a pattern repeats, the nearest match is the likeliest.
+    offsets = np.fft.fftfreq(side, 1 / side).astype(np.float32) ** 2
+    nearness = like(1 - _FAR_PENALTY * (1 - np.exp(-(offsets[:, None] + offsets) / 4)), scores)
+    best = xp.argmax(xp.reshape(scores * nearness, (*energy.shape, -1)), axis=-1)
+    row, column = best // side, best % side
+    first = like(side * np.arange(energy.shape[0] * energy.shape[1]).reshape(energy.shape), best)
+
+    def score(down: int, across: int) -> Array:
+        return gathered(scores, (first + (row + down) % side) * side + (column + across) % side)
+
+    peak = score(0, 0)
+    sides = [(score(-down, -across), score(down, across)) for down, across in _DIRECTIONS]
+    bends = xp.stack([2 * peak - before - after for before, after in sides])
+    moves = [
+        xp.astype((place + side // 2) % side - side // 2, xp.float32)
+        + (sides[axis][1] - sides[axis][0]) / (2 * xp.abs(bends[axis, ...]) + 1e-6)
+        for axis, place in enumerate((column, row))
+    ]
+    # A patch with one straight edge says nothing about a shift along it.
+    pointed = xp.clip(xp.min(bends, axis=0) / (_POINTED * xp.abs(peak) + 1e-6), 0.0, 1.0) ** 2
+    correlation = xp.clip(peak / xp.sqrt(energy * energy[:, :1]) - _CHANCE, 0.0, None)
+    others = like((np.arange(energy.shape[1]) > 0).astype(np.float32), energy)
+    return xp.stack(moves, axis=-1) * others[:, None], others * pointed * correlation
+
+
+def _projected(moves: Array, baselines: Array) -> tuple[Array, Array]:
+    """Each patch's parallax along (..., C, 2) baselines, and whether each view agrees with it."""
+    xp, baselines = namespace(moves), baselines[..., None, :, :]
+    power = xp.sum(baselines * baselines, axis=(-2, -1)) + 1e-9
+    parallax = xp.sum(moves * baselines, axis=(-2, -1)) / power
+    missed = xp.sum((moves - parallax[..., None, None] * baselines) ** 2, axis=-1)
+    tolerance = _TOLERANCE**2 + _RELATIVE_TOLERANCE**2 * xp.sum(moves * moves, axis=-1)
+    return parallax, xp.exp(-missed / (2 * tolerance))
+
+
+def _consensus(
+    moves: Array, weights: Array, apertures: Apertures, last: Fit | None
+) -> tuple[Array, Array]:
+    """Every patch proposes baselines, as the grid does. The best proposal is then refined."""
+    xp, regular = namespace(moves), like(apertures.regular, moves)
+    count, grids = moves.shape[0], regular.shape[0]
+    size = xp.sqrt(xp.sum(regular[0, ...] ** 2))
+
+    def normalised(baselines: Array) -> Array:
+        length = xp.sqrt(xp.sum(baselines * baselines, axis=(-2, -1), keepdims=True))
+        return baselines * (size / (length + 1e-9))
+
+    def best_of(proposals: Array, scores: Array) -> Array:
+        return xp.take(proposals, xp.reshape(xp.argmax(scores), (1,)), axis=0)[0, ...]
+
+    proposals = xp.concat([regular, normalised(moves)])
+    unmoved = _projected(moves, xp.zeros_like(regular[0, ...]))[1]
+    explained = xp.mean(weights * (_projected(moves, proposals)[1] - unmoved), axis=-1)
+    votes = np.vstack([np.full((grids, count), _REGULAR_ODDS), 1 - np.eye(count)])
+    support = xp.sum(xp.clip(explained, 0.0, None) ** 2 * like(votes.astype("f4"), moves), axis=-1)
+    apart = xp.sum((proposals[:, None, ...] - proposals[:, :, None, :]) ** 2, axis=-1)
+    apart = apart + like(np.eye(regular.shape[1], dtype=np.float32), moves)
+    possible = as_float(xp.min(apart, axis=(1, 2)) > _CLOSEST**2)
+    usual = np.r_[1.3, [1] * (grids - 1), [0] * count].astype(np.float32) * _LEAST_SUPPORT
+    proposal = baselines = best_of(proposals, possible * support + like(usual, moves))
+
+    for _ in range(2):
+        parallax, agreement = _projected(moves, baselines)
+        weighted = (weights * agreement * parallax[:, None])[..., None]
+        information = xp.sum(weighted * parallax[:, None, None], axis=0)
+        pull = xp.sum(weighted * moves, axis=0)
+        baselines = normalised((pull + _TRUST * proposal) / (information + _TRUST))
+    evidence = xp.mean(information)
+    typical = evidence / (xp.mean(xp.sum(weights * agreement, axis=0)) + 1e-9)
+
+    signed = xp.concat([regular, -regular])
+    nearest = best_of(signed, xp.sum(signed * baselines, axis=(1, 2)))
+    departure = (xp.mean((baselines - nearest) ** 2) * typical) ** 2
+    baselines = nearest + (baselines - nearest) * departure / (departure + _REGULAR_ERROR**4)
+    # Nearer things move along the layout's columns, as they do behind lenses on one sensor.
+    along = regular[0, ...] * like(np.array([1, 0.01], np.float32), moves)
+    baselines = baselines * (2 * as_float(xp.sum(baselines * along) >= 0) - 1)
+    if last is None:
+        return baselines, evidence
+    earlier = _LAST_WEIGHT * last.evidence + 1e-6
+    return normalised(evidence * baselines + earlier * last.baselines), evidence + earlier

@@ -1,0 +1,58 @@
+"""Undoing the lenses' halos before a warp, and putting them back after it.
+
+A halo belongs to the surface that made it. Warped along with whatever it falls on, it would no
+longer fit the optics.
+"""
+
+import numpy as np
+import scipy.fft
+
+from snapcube.backends import Array, LastPlan, kernels, like
+from snapcube.optics import Optics
+from snapcube.optics.fourier import fast_shape, frequencies, transfer
+from snapcube.tiling import Shape
+
+_FLOOR = 0.07  # of the transfer function: what is weaker is not restored
+_FLOOR_PER_NOISE, _HIGHEST_FLOOR = 7.0, 0.5
+_NOISE_CANVAS = 128, 128
+
+
+class Halos:
+    """For views that are binned by `factor`. The filter has no phase, so nothing moves."""
+
+    def __init__(self, optics: Optics, factor: int) -> None:
+        self._psf = optics.binned(factor).white_psf if optics.has_halo else None
+        self._rim = optics.reach // factor + 1
+        noise = float(np.mean(optics.floored_noise / optics.white_levels))
+        self._floor = min(max(_FLOOR, _FLOOR_PER_NOISE * noise), _HIGHEST_FLOOR)
+        self._plan = LastPlan(self._filters)
+        # (C,): the noise in the slopes that `edge_features` takes of a sharpened view.
+        down, across = (2 * np.pi * axis for axis in frequencies(_NOISE_CANVAS))
+        slope = 2 * np.sin(across) * (1 + 2 * np.cos(across)) * (1 + 2 * np.cos(down)) / 9
+        gain = 1.0 if self._psf is None else self._sharpening(_NOISE_CANVAS)
+        taps = scipy.fft.irfft2(1j * slope * gain, _NOISE_CANVAS)
+        self.slope_noise = np.linalg.norm(taps, axis=(-2, -1)) * optics.floored_noise / factor
+
+    def _sharpening(self, canvas: Shape) -> np.ndarray:
+        power = np.abs(transfer(self._psf, canvas)) ** 2
+        return np.sqrt((1 + self._floor**2) / (power + self._floor**2)).astype(np.float32)
+
+    def _filters(self, canvas: Shape, on: Array) -> list[Array]:
+        gain = self._sharpening(canvas)
+        return [like(gain, on), like(1 / gain, on)]
+
+    def remove(self, views: Array) -> Array:
+        return self._filtered(views, 0)
+
+    def restore(self, sharpened: Array) -> Array:
+        return self._filtered(sharpened, 1)
+
+    def _filtered(self, images: Array, which: int) -> Array:
+        if self._psf is None:
+            return images
+        fast, rim, (height, width) = kernels(images), self._rim, images.shape[-2:]
+        canvas = fast_shape((height, width), rim)
+        rows, columns = (rim, canvas[0] - height - rim), (rim, canvas[1] - width - rim)
+        spectra = fast.rfft2(fast.pad_edges(images, rows, columns), canvas)
+        spectra *= self._plan(canvas, images)[which]
+        return fast.irfft2(spectra, canvas)[:, rim : rim + height, rim : rim + width]

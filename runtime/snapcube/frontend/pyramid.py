@@ -1,0 +1,43 @@
+"""Coarser and finer copies of (C, H, W) images of any size."""
+
+from snapcube.backends import Array, kernels, namespace
+from snapcube.tiling import pad_to, round_up
+
+COARSEST_SIDE = 8  # one value for the whole image lies above this level
+
+
+def coarser(images: Array, factor: int = 2) -> Array:
+    height, width = (round_up(side, factor) for side in images.shape[-2:])
+    return kernels(images).shrink(pad_to(images, (height, width)), factor)
+
+
+def finer(images: Array, target: Array, factor: int = 2) -> Array:
+    """Back to the size of the `target` that they were made from."""
+    return kernels(images).enlarge(images, factor)[:, : target.shape[-2], : target.shape[-1]]
+
+
+def pooled(images: Array, factor: int = 2) -> Array:
+    """`coarser`, with each cell's neighbours averaged in."""
+    return kernels(images).box_mean(coarser(images, factor))
+
+
+def is_coarsest(images: Array) -> bool:
+    return max(images.shape[-2:]) <= COARSEST_SIDE
+
+
+def frame_mean(images: Array) -> Array:
+    return namespace(images).mean(images, axis=(-2, -1), keepdims=True)
+
+
+def inpainted(weighted: Array, weights: Array, leak: float) -> Array:
+    """`weighted / weights`, and where the weights fall below `leak`, the same of the surroundings."""
+    if is_coarsest(weighted):
+        around = frame_mean(weighted) / (frame_mean(weights) + 1e-20)
+    else:
+        around = finer(inpainted(pooled(weighted), pooled(weights), leak), weighted)
+    return (weighted + leak * around) / (weights + leak)
+
+
+def as_float(mask: Array) -> Array:
+    xp = namespace(mask)
+    return xp.astype(mask, xp.float32)
