@@ -3,10 +3,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 
 from snapcube.colour import encode_srgb, srgb_matrix
 from snapcube.cube import Cube
 from snapcube.errors import SnapcubeError
+from snapcube.figure import save_figure
 
 NM = np.arange(400, 701, 10)
 
@@ -140,6 +142,29 @@ def test_another_array_library_gives_the_same_results():
     assert other.coefficients is coefficients
 
 
+def test_the_figure_shows_flags_and_parallax_and_only_valid_spectra(tmp_path, monkeypatch):
+    figures, (rows, columns) = [], np.indices((60, 60))
+    monkeypatch.setattr(Figure, "savefig", lambda self, path: (figures.append(self), path.touch()))
+    marks = {"valid": columns >= 30, "parallax": rows, "info": {"flags": ["blocked"]}}
+    data = np.random.default_rng(0).random((31, 60, 60))
+    save_figure(Cube.from_bands(data, NM, **marks), tmp_path / "f.png")
+    picture, _, parallax = figures[0].axes
+    assert min(marker.get_position()[0] for marker in picture.texts) >= 30
+    np.testing.assert_array_equal(parallax.images[0].get_array(), rows)
+    assert figures[0].texts[0].get_text() == "Flagged: blocked"
+
+
+def test_reflectance_and_a_compact_copy_keep_flags_and_maps():
+    maps = {"valid": np.eye(9, 14, dtype=bool), "parallax": np.eye(9, 14, dtype=np.float32)}
+    there = {name: array_api_strict.asarray(values) for name, values in maps.items()}
+    checks = {"saturated": np.array(True), "blocked": np.array(False)}
+    cube = random_cube(info={"flags": ["drifted"]}, checks=checks, **there)
+    for other in (cube.relative_to(np.ones(31)), cube.compact()):
+        np.testing.assert_equal(other.maps, maps)
+        assert other.flags == {"drifted", "saturated"}
+        assert other.invalid_fraction == pytest.approx(13 / 14)
+
+
 @pytest.mark.parametrize(
     ("mistake", "cause"),
     [
@@ -151,6 +176,7 @@ def test_another_array_library_gives_the_same_results():
         (lambda: Cube(np.full((1, 2, 2), np.nan), np.ones((31, 1)), NM).rgb(), "NaN"),
         (lambda: random_cube(quantity="counts"), "counts"),
         (lambda: random_cube(uncertainty=np.ones((14, 9))), "uncertainty"),
+        (lambda: random_cube(valid=np.ones((14, 9), bool)), "valid"),
         (lambda: random_cube().relative_to(np.ones(30)), "31"),
         (lambda: random_cube().relative_to(np.zeros(31)), "black"),
         (lambda: random_cube().rgb(0), "positive"),

@@ -18,6 +18,16 @@ from snapcube.resampling import resampling_matrix
 QUANTITIES = ("radiance", "reflectance")
 Region: TypeAlias = tuple[int | slice, int | slice] | np.ndarray
 
+# What a pipeline may flag, with what it means to a user and the remedy.
+FLAGS = {
+    "saturated": ("Saturated", "Some pixels are clipped. Shorten the exposure, or dim the light."),
+    "misaligned": (
+        "Views not lined up",
+        "Part of the scene differs between the lenses. Move back from it, or calibrate again.",
+    ),
+    "blocked": ("A lens is blocked", "One lens sees no picture. Uncover it, or clean it."),
+}
+
 _CHUNK_PIXELS = 16_384  # a chunk stays in cache from one operation to the next
 _THREADED_PIXELS = 131_072  # below this, starting a thread costs more than it saves
 _BLAS_BLOCK = 262_144  # OpenBLAS threads larger products itself, which is slow for thin ones
@@ -130,17 +140,34 @@ class Cube:
         """(H, W) NumPy float32: pixels for each step of the array. Nearer things have more."""
         return None if self._parallax is None else np.array(to_host(self._parallax), np.float32)
 
+    @property
+    def maps(self) -> dict[str, Array]:
+        """The (H, W) maps that this cube has, by the names that the constructor takes."""
+        valid = None if self._valid is None and self.valid.all() else self.valid
+        maps = {"uncertainty": self.uncertainty, "valid": valid, "parallax": self.parallax}
+        return {name: values for name, values in maps.items() if values is not None}
+
+    @property
+    def invalid_fraction(self) -> float:
+        """The share of the pixels that are not valid."""
+        return 1 - int(np.count_nonzero(self.valid)) / self.valid.size
+
     @cached_property
     def info(self) -> dict[str, Any]:
         if self._checks is None:
             return self._info
         raised = [flag for flag, found in self._checks.items() if bool(to_host(found))]
-        return self._info | {"flags": raised}
+        return self._info | {"flags": list(dict.fromkeys([*self._info.get("flags", ()), *raised]))}
 
     @property
     def flags(self) -> frozenset[str]:
         """Reasons to doubt the cube, such as "saturated". A sound one has none."""
         return frozenset(self.info.get("flags", ()))
+
+    def compact(self) -> "Cube":
+        """The same cube in the host's memory, without the bands that reading `data` keeps."""
+        facts = self.basis, self.wavelengths_nm, self.quantity
+        return Cube(to_host(self.coefficients), *facts, info=self.info, **self.maps)
 
     def band(self, nm: float) -> np.ndarray:
         """The (H, W) image of the band nearest to `nm`."""
@@ -190,7 +217,8 @@ class Cube:
         growth = float(np.square(scaling).sum(1).mean())
         uncertainty = None if self._uncertainty is None else self._uncertainty * growth
         basis = scaling @ self.basis[lit]
-        marks = {"valid": self._valid, "parallax": self._parallax, "checks": checks}
+        valid = vars(self).get("valid", self._valid)  # once read, it may have been edited
+        marks = {"valid": valid, "parallax": self._parallax, "checks": checks}
         return Cube(self.coefficients, basis, grid, "reflectance", uncertainty, info, **marks)
 
     def rgb(self, white_level: float | None = None) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""One picture that shows a cube: its colours, some of its spectra, and its uncertainty."""
+"""One picture that shows a cube: its colours, some of its spectra, and its maps."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -33,19 +33,24 @@ def save_figure(
     with atomic_path(path, overwrite) as temporary:
         _, height, width = cube.shape
         aspect = float(np.clip(width / height, 0.5, 2))
-        widths = [aspect, 1.3] + ([] if cube.uncertainty is None else [1.2 * aspect])
+        maps = {name: values for name, values in cube.maps.items() if name in _PANELS}
+        widths = [aspect, 1.3] + [1.2 * aspect] * len(maps)
         figure = Figure((_PANEL_INCHES * sum(widths), _PANEL_INCHES), 130, layout="constrained")
         panels = figure.subplots(1, len(widths), width_ratios=widths)
         picture = cube.rgb()
-        points = choose_points(picture, len(_INKS))
+        points = choose_points(picture, len(_INKS), cube.valid)
         _draw_picture(panels[0], picture, points, has_true_colour(cube.wavelengths_nm))
         _draw_spectra(panels[1], cube, truth, points)
-        if cube.uncertainty is not None:
-            _draw_uncertainty(panels[2], cube.uncertainty)
+        for axes, (name, values) in zip(panels[2:], maps.items(), strict=True):
+            _PANELS[name](axes, values)
+        if cube.flags:
+            figure.suptitle(f"Flagged: {', '.join(sorted(cube.flags))}", color=_INKS[1])
         figure.savefig(temporary)
 
 
-def choose_points(picture: np.ndarray, count: int) -> list[tuple[int, int]]:
+def choose_points(
+    picture: np.ndarray, count: int, valid: np.ndarray | None = None
+) -> list[tuple[int, int]]:
     """Up to `count` (row, column) points in lit, even areas of unlike colours."""
     height, width, _ = picture.shape
     cell = max(1, max(height, width) // _CELLS)
@@ -56,6 +61,8 @@ def choose_points(picture: np.ndarray, count: int) -> list[tuple[int, int]]:
     spread = (cv2.blur(lab**2, window)[np.ix_(rows, columns)] - mean**2).sum(2).clip(0)
     merit = np.clip(mean[..., 0] / 120, 1e-3, 1) ** 2 / (1 + spread / 100)
     merit[2:-2, 2:-2] *= 10  # a marker at the border would be cut
+    if valid is not None:
+        merit[~valid[np.ix_(rows, columns)]] *= 1e-6  # a guessed spectrum is the last resort
 
     colours = mean * (0.4, 1, 1)  # shading changes lightness, but not the shape of a spectrum
     places = np.stack(np.meshgrid(rows, columns, indexing="ij"), -1)
@@ -106,3 +113,22 @@ def _draw_uncertainty(axes: "Axes", uncertainty: np.ndarray) -> None:
     axes.set(title="Uncertainty", xticks=[], yticks=[])
     label = "Predicted squared error, summed over bands"
     axes.figure.colorbar(image, axes.inset_axes((1.03, 0, 0.04, 1)), extend="max", label=label)
+
+
+def _draw_parallax(axes: "Axes", parallax: np.ndarray) -> None:
+    low, high = parallax_span(parallax)
+    image = axes.imshow(parallax, cmap="viridis", vmin=low, vmax=high)
+    axes.set(title="Parallax", xticks=[], yticks=[])
+    label = "Pixels between neighbouring lenses"
+    axes.figure.colorbar(image, axes.inset_axes((1.03, 0, 0.04, 1)), extend="both", label=label)
+
+
+def parallax_span(parallax: np.ndarray) -> tuple[float, float]:
+    """The ends of a colour scale. It spans a pixel or more, or a flat scene would show as noise."""
+    known = parallax[np.isfinite(parallax)]
+    low, high = np.percentile(known, (1, 99)) if known.size else (0, 0)
+    slack = max(1 - (high - low), 0) / 2
+    return float(low - slack), float(high + slack)
+
+
+_PANELS = {"uncertainty": _draw_uncertainty, "parallax": _draw_parallax}

@@ -108,6 +108,10 @@ SPECIMENS = {
         _copy_folder("service/fixtures/recording-1"),
         lambda path: [frame.raw for frame in FileSource(path)],
     ),
+    "maps.bin": (
+        _copy("service/fixtures/stream-1-maps.bin"),
+        lambda path: decode_cube(path.read_bytes()).valid,
+    ),
     "message.bin": (
         _copy("fixtures/stream-1-float16.bin"),
         lambda path: decode_cube(path.read_bytes()).shape,

@@ -20,6 +20,8 @@ DATA = np.arange(24, dtype=np.float32).reshape(4, 2, 3) / 32
 UNCERTAINTY = np.arange(6, dtype=np.float32).reshape(2, 3) / 64
 INFO = {"note": "leaf }\nbands = 9\n; wavelength = {1, 2} 5% µm", "frame": 7}
 CUBE = Cube.from_bands(DATA, NM, "reflectance", UNCERTAINTY, INFO)
+MAPS = {"uncertainty": UNCERTAINTY, "valid": DATA[0] != 1 / 32, "parallax": DATA[1] - 0.3}
+MARKED = Cube.from_bands(DATA, NM, info={"flags": ["misaligned"]}, **MAPS)
 DATA_SUFFIXES = [".hdr", ".tif", ".npz", ".npy"]
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -27,24 +29,30 @@ FIXTURES = Path(__file__).parent / "fixtures"
 def assert_same(cube, truth):
     np.testing.assert_array_equal(cube.data, truth.data)
     np.testing.assert_array_equal(cube.wavelengths_nm, truth.wavelengths_nm)
-    np.testing.assert_array_equal(cube.uncertainty, truth.uncertainty)
+    for name in MAPS:
+        np.testing.assert_array_equal(getattr(cube, name), getattr(truth, name), strict=True)
     assert (cube.quantity, cube.info) == (truth.quantity, truth.info)
 
 
 @pytest.mark.parametrize("suffix", [*DATA_SUFFIXES, ".img", ".HDR", ".TIFF", ".NPY", ".NPZ"])
 def test_a_saved_cube_comes_back_from_the_files_announced(tmp_path, suffix):
     path = tmp_path / f"scan.v2{suffix}"
-    CUBE.save(path)
+    MARKED.save(path)
     assert set(tmp_path.iterdir()) == set(output_files(path))
-    assert_same(read_cube(path), CUBE)
+    assert_same(read_cube(path), MARKED)
 
 
 @pytest.mark.parametrize("suffix", DATA_SUFFIXES)
 @settings(derandomize=True, deadline=None, max_examples=15)
-@given(shape=st.tuples(*[st.integers(1, 4)] * 3), info=st.dictionaries(st.text(), st.text()))
-def test_any_shape_and_text_survive(tmp_path_factory, suffix, shape, info):
+@given(
+    shape=st.tuples(*[st.integers(1, 4)] * 3),
+    names=st.sets(st.sampled_from(list(MAPS))),
+    info=st.dictionaries(st.text(), st.text()),
+)
+def test_any_shape_maps_and_text_survive(tmp_path_factory, suffix, shape, names, info):
     data = np.random.default_rng(0).random(shape)
-    cube = Cube.from_bands(data, NM[: shape[0]], uncertainty=data[0], info=info)
+    maps = {"uncertainty": data[0], "valid": data[-1] > 0.4, "parallax": data[-1] - 0.5}
+    cube = Cube.from_bands(data, NM[: shape[0]], info=info, **{name: maps[name] for name in names})
     path = tmp_path_factory.mktemp("cube") / f"c{suffix}"
     cube.save(path)
     assert_same(read_cube(path), cube)
@@ -53,6 +61,7 @@ def test_any_shape_and_text_survive(tmp_path_factory, suffix, shape, info):
 @pytest.mark.parametrize("suffix", DATA_SUFFIXES)
 def test_version_1_files_still_open(suffix):
     assert_same(read_cube(FIXTURES / f"cube-1{suffix}"), CUBE)
+    assert_same(read_cube(FIXTURES / f"maps-1{suffix}"), MARKED)
 
 
 def test_a_newer_version_is_refused(tmp_path):
@@ -104,12 +113,12 @@ def test_no_file_is_overwritten_unasked(tmp_path, suffix):
 
 
 @pytest.mark.parametrize("suffix", DATA_SUFFIXES)
-def test_overwriting_leaves_no_old_uncertainty(tmp_path, suffix):
-    CUBE.save(tmp_path / f"c{suffix}")
+def test_overwriting_leaves_no_old_maps(tmp_path, suffix):
+    MARKED.save(tmp_path / f"c{suffix}")
     plain = Cube.from_bands(DATA * 2, NM)
     plain.save(tmp_path / f"c{suffix}", overwrite=True)
     assert_same(read_cube(tmp_path / f"c{suffix}"), plain)
-    assert not list(tmp_path.glob("*uncertainty*"))
+    assert set(tmp_path.iterdir()) == set(output_files(tmp_path / f"c{suffix}")[:2])
 
 
 def test_info_may_hold_numpy_numbers_but_no_other_objects(tmp_path):
@@ -125,17 +134,23 @@ def test_an_unknown_suffix_is_refused_early():
 
 
 @pytest.mark.parametrize("suffix", DATA_SUFFIXES)
-@settings(derandomize=True, deadline=None, max_examples=40)
-@given(place=st.floats(0, 1, exclude_max=True), byte=st.none() | st.integers(0, 255))
-def test_damage_gives_a_cube_or_one_line(tmp_path_factory, suffix, place, byte):
+@settings(derandomize=True, deadline=None, max_examples=80)
+@given(
+    place=st.floats(0, 1, exclude_max=True),
+    byte=st.none() | st.integers(0, 255),
+    which=st.integers(0, 39),
+)
+def test_damage_gives_a_cube_or_one_line(tmp_path_factory, suffix, place, byte, which):
     folder = tmp_path_factory.mktemp("damaged")
-    for file in output_files(FIXTURES / f"cube-1{suffix}"):
+    for file in output_files(FIXTURES / f"maps-1{suffix}"):
         (folder / file.name).write_bytes(file.read_bytes())
-    path = folder / f"cube-1{suffix}"
+    files = output_files(folder / f"maps-1{suffix}")
+    path = files[which % len(files)]
     whole = path.read_bytes()
     at = int(place * len(whole))
     path.write_bytes(whole[:at] + (b"" if byte is None else bytes([byte]) + whole[at + 1 :]))
     try:
-        assert np.isfinite(read_cube(path).data).all()
+        assert np.isfinite((cube := read_cube(files[0])).data).all()
+        assert all(values.shape == cube.shape[1:] for values in cube.maps.values())
     except SnapcubeError as error:
-        assert "cube-1" in str(error) and "\n" not in str(error)
+        assert "maps-1" in str(error) and "\n" not in str(error)

@@ -1,14 +1,15 @@
 """Cubes in files of named arrays: NumPy, MATLAB and HDF5."""
 
 import math
-from dataclasses import replace
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
 from snapcube.errors import SnapcubeError
-from snapcube.formats.arrays import StoredArray, open_arrays, read_arrays, save_arrays
+from snapcube.formats.arrays import StoredArray, open_arrays, reading, save_arrays
 from snapcube.formats.arrays import check_size as check_bytes
+from snapcube.formats.maps import map_path, with_maps
 from snapcube.formats.stored import (
     MAX_BANDS,
     MAX_HEADER_BYTES,
@@ -18,7 +19,6 @@ from snapcube.formats.stored import (
     described,
     in_nanometres,
     read_header,
-    uncertainty_path,
 )
 
 _CUBE_NAMES = ("data", "cube", "hsi", "img", "rad", "radiance", "ref", "reflectance", "truth", "gt")
@@ -33,13 +33,8 @@ def description_path(npy: Path) -> Path:
 
 
 def write_npz(path: Path, cube: StoredCube, description: str) -> None:
-    arrays = {
-        "data": cube.data,
-        "wavelengths_nm": cube.wavelengths_nm,
-        "uncertainty": cube.uncertainty,
-        "snapcube": np.array(description),
-    }
-    save_arrays(path, {name: array for name, array in arrays.items() if array is not None})
+    arrays = {"data": cube.data, "wavelengths_nm": cube.wavelengths_nm, **cube.maps}
+    save_arrays(path, arrays | {"snapcube": np.array(description)})
 
 
 def write_npy(path: Path, array: np.ndarray) -> None:
@@ -72,17 +67,21 @@ def _load(path: Path, array: StoredArray) -> np.ndarray:
 
 def _read_our_npz(path: Path, arrays: dict[str, StoredArray]) -> StoredCube:
     check_bytes(path, arrays["snapcube"].nbytes, 4 * MAX_HEADER_BYTES)  # NumPy's text is UTF-32
-    uncertainty = _load(path, arrays["uncertainty"]) if "uncertainty" in arrays else None
-    cube = StoredCube(_load(path, arrays["data"]), uncertainty=uncertainty)
-    return described(cube, str(arrays["snapcube"].load()), path)[0]
+    cube = StoredCube(_load(path, arrays["data"]))
+    return with_maps(*described(cube, str(arrays["snapcube"].load()), path), arrays.get, path)
 
 
 def _read_our_npy(path: Path, data: np.ndarray) -> StoredCube:
-    cube, has_uncertainty = described(StoredCube(data), read_header(description_path(path)), path)
-    if has_uncertainty and (companion := uncertainty_path(path)).exists():
-        (uncertainty,) = read_arrays(companion).values()
-        return replace(cube, uncertainty=uncertainty)
-    return cube
+    def find(name: str) -> StoredArray | None:
+        if not (file := map_path(path, name)).exists():
+            return None
+        with reading(file):
+            (array,) = opened.enter_context(open_arrays(file)).values()
+        return array
+
+    cube, names = described(StoredCube(data), read_header(description_path(path)), path)
+    with ExitStack() as opened:
+        return with_maps(cube, names, find, path)
 
 
 def _find_wavelengths(arrays: dict[str, StoredArray]) -> np.ndarray | None:

@@ -12,8 +12,9 @@ from snapcube.errors import SnapcubeError
 from snapcube.formats import array_cubes, envi
 from snapcube.formats.arrays import ARRAY_SUFFIXES, reading
 from snapcube.formats.band_images import band_sets, read_band_images
+from snapcube.formats.maps import is_map_file
 from snapcube.formats.saving import output_files
-from snapcube.formats.stored import UNCERTAINTY_TAG, StoredCube, check_size, missing_wavelengths
+from snapcube.formats.stored import StoredCube, check_size, missing_wavelengths
 from snapcube.formats.tiff import holds_one_plane, read_tiff
 from snapcube.resampling import resampling_matrix
 
@@ -55,8 +56,8 @@ def _find_cubes(folder: Path, above: set[Path]) -> Iterator[Path]:
         entry
         for entry in entries
         if entry.suffix.lower() in _CUBE_SUFFIXES
-        and not entry.stem.endswith(UNCERTAINTY_TAG)
         and entry.is_file()
+        and not is_map_file(entry)
         and not (entry.suffix.lower() in _TIFF_SUFFIXES and holds_one_plane(entry))
     ]
     folders = [entry for entry in entries if entry.is_dir()]
@@ -122,7 +123,7 @@ def _read(path: Path, fallback_nm: np.ndarray | None) -> tuple[Cube, bool]:
         grid, order = np.unique(grid, return_index=True)
         data = data[order]
     try:
-        cube = Cube.from_bands(data, grid, stored.quantity, stored.uncertainty, stored.info)
+        cube = Cube.from_bands(data, grid, stored.quantity, info=stored.info, **stored.maps)
     except SnapcubeError as error:
         raise SnapcubeError(f"{path}: {error}") from error
     return cube, data.dtype.kind in "iu"

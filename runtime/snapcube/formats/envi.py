@@ -11,14 +11,9 @@ from urllib.parse import quote, unquote
 import numpy as np
 
 from snapcube.errors import SnapcubeError
-from snapcube.formats.stored import (
-    StoredCube,
-    check_size,
-    described,
-    in_nanometres,
-    read_header,
-    uncertainty_path,
-)
+from snapcube.formats.arrays import StoredArray, reading
+from snapcube.formats.maps import map_path, with_maps
+from snapcube.formats.stored import StoredCube, check_size, described, in_nanometres, read_header
 
 logger = logging.getLogger(__name__)
 
@@ -38,9 +33,10 @@ def write_envi(
     description: str | None = None,
 ) -> None:
     bands, lines, samples = data.shape
+    code = 1 if data.dtype == np.uint8 else 4
     fields: dict[str, object] = {"samples": samples, "lines": lines, "bands": bands}
     fields |= {"file type": "ENVI Standard", "header offset": 0}
-    fields |= {"data type": 4, "interleave": "bsq", "byte order": 0}
+    fields |= {"data type": code, "interleave": "bsq", "byte order": 0}
     if wavelengths_nm is not None:
         fields["wavelength units"] = "Nanometers"
         fields["wavelength"] = _braced(", ".join(map(str, wavelengths_nm)))
@@ -49,7 +45,7 @@ def write_envi(
         fields["snapcube"] = _braced(quote(description, safe='":,[]'))
     header.write_text("ENVI\n" + "".join(f"{key} = {value}\n" for key, value in fields.items()))
     with values.open("wb") as file:
-        file.write(np.ascontiguousarray(data, "<f4").data)
+        file.write(np.ascontiguousarray(data, "<" + _TYPES[code]).data)
 
 
 def _braced(text: str) -> str:
@@ -64,12 +60,20 @@ def read_envi(path: Path) -> StoredCube:
     cube = _read_image(header, fields, None if named_header else path)
     if "snapcube" not in fields:
         return cube
-    ours, has_uncertainty = described(cube, unquote("".join(fields["snapcube"].split())), header)
+    ours, names = described(cube, unquote("".join(fields["snapcube"].split())), header)
     # Other programs copy unknown fields when they cut bands out, so ENVI's own field wins.
     cube = replace(ours, wavelengths_nm=cube.wavelengths_nm)
-    if has_uncertainty and (companion := uncertainty_path(header)).exists():
-        return replace(cube, uncertainty=_read_image(companion, _parse(companion)).data[0])
-    return cube
+    return with_maps(cube, names, lambda name: _find_map(map_path(header, name)), header)
+
+
+def _find_map(header: Path) -> StoredArray | None:
+    if not header.exists():
+        return None
+    with reading(header):
+        fields = _parse(header)
+        bands, *sides = (int(fields[key]) for key in ("bands", "lines", "samples"))
+    shape = tuple(sides) if bands == 1 else (bands, *sides)
+    return StoredArray(shape, np.dtype("f4"), lambda: _read_image(header, fields).data[0])
 
 
 def _sibling(path: Path, names: list[str]) -> Path:

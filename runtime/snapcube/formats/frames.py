@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from snapcube.doubts import warn_once
 from snapcube.errors import SnapcubeError
 from snapcube.formats.arrays import ARRAY_SUFFIXES, reading
 from snapcube.formats.images import StoredImage, open_images
+from snapcube.formats.maps import is_map_file
 from snapcube.measurement import MAX_VIEW_VALUES
 
 FRAME_SUFFIXES = (".png", ".tif", ".tiff", *ARRAY_SUFFIXES)
@@ -20,7 +22,7 @@ _MOST_CLIPPED = 0.01
 def read_frames(path: str | Path, pages: Iterable[int] | None = None) -> Iterator[np.ndarray]:
     """Yield the (H, W) frames of a PNG, TIFF, NumPy, MATLAB or HDF5 file: all, or these."""
     path = Path(path)
-    with reading(path), open_images(path) as images:
+    with _opened(path) as images:
         for image in images if pages is None else (images[page] for page in pages):
             planes = _planes(path, image, 1)
             if len(planes) > 1:
@@ -33,8 +35,7 @@ def read_frames(path: str | Path, pages: Iterable[int] | None = None) -> Iterato
 
 def count_frames(path: str | Path) -> int:
     """How many frames `read_frames` yields, from the file's headers."""
-    path = Path(path)
-    with reading(path), open_images(path) as images:
+    with _opened(Path(path)) as images:
         return len(images)
 
 
@@ -44,7 +45,7 @@ def read_views(path: str | Path, channels: int) -> np.ndarray:
     Floats are kept, and unsigned integers are divided by their full scale.
     """
     path = Path(path)
-    with reading(path), open_images(path, channels) as images:
+    with _opened(path, channels) as images:
         _check_views(path, images, channels)
         share = channels // len(images)
         views = np.empty((channels, *images[0].shape[:2]), np.float32)
@@ -53,6 +54,14 @@ def read_views(path: str | Path, channels: int) -> np.ndarray:
                 raise _wrong_number(path, len(planes) * len(images), channels)
             _scale(path, image, planes, place)
     return views
+
+
+@contextmanager
+def _opened(path: Path, channels: int | None = None) -> Iterator[list[StoredImage]]:
+    if is_map_file(path):
+        raise SnapcubeError(f"{path} is a saved cube's map, and no frame; keep cubes elsewhere")
+    with reading(path), open_images(path, channels) as images:
+        yield images
 
 
 def _planes(path: Path, image: StoredImage, wanted: int) -> np.ndarray:

@@ -1,13 +1,17 @@
 """Saving a cube in the format that its suffix names."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from snapcube.errors import SnapcubeError
 from snapcube.formats.array_cubes import description_path, write_npy, write_npz
 from snapcube.formats.atomic import atomic_paths, refuse_existing
 from snapcube.formats.envi import write_envi
-from snapcube.formats.stored import StoredCube, describe, uncertainty_path
+from snapcube.formats.maps import as_numbers, is_map_file, map_named_by, map_path
+from snapcube.formats.stored import MAP_TYPES, StoredCube, describe
 from snapcube.formats.tiff import write_tiff
 
 if TYPE_CHECKING:
@@ -18,49 +22,60 @@ SUFFIXES = (".hdr", ".img", ".tif", ".tiff", ".npz", ".npy", ".png")
 
 def output_files(path: str | Path) -> list[Path]:
     """Every file that saving to `path` may create, starting with the one that readers open."""
-    main, companions = _layout(Path(path))
-    return main + companions
+    return _files(Path(path), MAP_TYPES)
 
 
-def _layout(path: Path) -> tuple[list[Path], list[Path]]:
-    """The files of a cube, and those that an uncertainty map adds."""
+def _files(path: Path, maps: Iterable[str]) -> list[Path]:
+    """The cube's own files, then those of each map that needs any."""
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
         raise SnapcubeError(f"cannot save a cube as {path}; end it in one of {' '.join(SUFFIXES)}")
+    if name := map_named_by(path):
+        raise SnapcubeError(
+            f"cannot save a cube as {path}, which names another cube's {name} map; "
+            "choose another name, or save it as .tif or .npz"
+        )
     if suffix in (".hdr", ".img"):
         pair = [path if suffix == part else path.with_suffix(part) for part in (".hdr", ".img")]
-        return pair, [uncertainty_path(file) for file in pair]
+        return pair + [map_path(file, name) for name in maps for file in pair]
     if suffix == ".npy":
-        return [path, description_path(path)], [uncertainty_path(path)]
-    return [path], []
+        return [path, description_path(path), *(map_path(path, name) for name in maps)]
+    return [path]
+
+
+def refuse_taken(path: Path, overwrite: bool) -> None:
+    """Raise if saving would replace anything unasked. `overwrite` asks only for this cube."""
+    for file in output_files(path):
+        refuse_existing(file, overwrite)
+        if map_named_by(file) and file.is_file() and not is_map_file(file):
+            raise SnapcubeError(f"{file} is no map of {path}, but has the name of one; rename it")
 
 
 def save_cube(cube: "Cube", path: Path, overwrite: bool = False) -> None:
-    main, companions = _layout(path)
-    for file in main + companions:
-        refuse_existing(file, overwrite)
-    has_uncertainty = cube.uncertainty is not None
-    description = describe(cube.wavelengths_nm, cube.quantity, has_uncertainty, cube.info)
-    written, stale = (main + companions, []) if has_uncertainty else (main, companions)
+    refuse_taken(path, overwrite)
+    maps = cube.maps
+    description = describe(cube.wavelengths_nm, cube.quantity, maps, cube.info)
+    written = _files(path, maps)
+    stale = [file for file in output_files(path) if file not in written]
     with atomic_paths(written, overwrite, stale) as files:
-        _write(cube, description, files)
+        _write(cube, maps, description, files)
 
 
-def _write(cube: "Cube", description: str, files: list[Path]) -> None:
-    suffix, uncertainty = files[0].suffix.lower(), cube.uncertainty
+def _write(cube: "Cube", maps: dict[str, np.ndarray], description: str, files: list[Path]) -> None:
+    suffix = files[0].suffix.lower()
     if suffix == ".png":
         _write_png(files[0], cube, description)
     elif suffix == ".hdr":
         write_envi(files[0], files[1], cube.data, cube.wavelengths_nm, description)
-        if uncertainty is not None:
-            write_envi(files[2], files[3], uncertainty[None])
+        for header, data, values in zip(files[2::2], files[3::2], maps.values(), strict=True):
+            write_envi(header, data, as_numbers(values)[None])
     elif suffix == ".npy":
         write_npy(files[0], cube.data)
         files[1].write_text(description + "\n")
-        if uncertainty is not None:
-            write_npy(files[2], uncertainty)
+        for file, values in zip(files[2:], maps.values(), strict=True):
+            write_npy(file, values)
     else:
-        stored = StoredCube(cube.data, cube.wavelengths_nm, uncertainty=uncertainty)
+        stored = StoredCube(cube.data, cube.wavelengths_nm, maps=maps)
         (write_npz if suffix == ".npz" else write_tiff)(files[0], stored, description)
 
 

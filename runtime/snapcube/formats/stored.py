@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ FORMAT_VERSION = 1
 MAX_BANDS = 4096
 MAX_VALUES = 2**30
 MAX_HEADER_BYTES = 2**24
-UNCERTAINTY_TAG = ".uncertainty"
+MAP_TYPES = {"uncertainty": np.float32, "valid": np.bool_, "parallax": np.float32}
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,19 +23,19 @@ class StoredCube:
     data: np.ndarray  # (B, H, W), in the file's own type
     wavelengths_nm: np.ndarray | None = None
     quantity: str = "radiance"
-    uncertainty: np.ndarray | None = None
+    maps: dict[str, np.ndarray] = field(default_factory=dict)  # (H, W), named as in MAP_TYPES
     info: dict[str, Any] = field(default_factory=dict)
 
 
 def describe(
-    wavelengths_nm: np.ndarray, quantity: str, has_uncertainty: bool, info: dict[str, Any]
+    wavelengths_nm: np.ndarray, quantity: str, maps: Container[str], info: dict[str, Any]
 ) -> str:
     """The one-line ASCII JSON that goes with a cube in every format."""
     description = {
         "snapcube_format": FORMAT_VERSION,
         "wavelengths_nm": [float(str(nm)) for nm in wavelengths_nm],  # without float32's noise
         "quantity": quantity,
-        "has_uncertainty": has_uncertainty,
+        **{f"has_{name}": name in maps for name in MAP_TYPES},
         "info": info,
     }
     try:
@@ -52,8 +52,8 @@ def _plain(value: object) -> object:
     raise TypeError(f"it holds a {type(value).__name__}")
 
 
-def described(cube: StoredCube, text: str, path: Path) -> tuple[StoredCube, bool]:
-    """Apply the result of `describe`. Also returns whether an uncertainty map was saved."""
+def described(cube: StoredCube, text: str, path: Path) -> tuple[StoredCube, list[str]]:
+    """Apply the result of `describe`. Also returns the names of the maps that were saved."""
     try:
         description = json.loads(text)
         if description["snapcube_format"] > FORMAT_VERSION:
@@ -64,14 +64,9 @@ def described(cube: StoredCube, text: str, path: Path) -> tuple[StoredCube, bool
             quantity=description["quantity"],
             info=dict(description["info"]),
         )
-        return cube, bool(description["has_uncertainty"])
+        return cube, [name for name in MAP_TYPES if description.get(f"has_{name}")]
     except (KeyError, TypeError, ValueError, RecursionError) as error:
         raise SnapcubeError(f"the metadata of {path} is damaged; restore the file") from error
-
-
-def uncertainty_path(path: Path) -> Path:
-    """Where a format that holds one array a file keeps the uncertainty map."""
-    return path.with_suffix(UNCERTAINTY_TAG + path.suffix)
 
 
 def read_header(path: Path, max_bytes: int = MAX_HEADER_BYTES) -> str:

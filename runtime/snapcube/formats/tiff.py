@@ -1,17 +1,17 @@
-"""Cubes in TIFF: one multi-band image, then the uncertainty map if there is one."""
+"""Cubes in TIFF: one multi-band image, then a page for each map."""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import tifffile
 
 from snapcube.errors import SnapcubeError
-from snapcube.formats.arrays import reading
+from snapcube.formats.arrays import StoredArray, reading
 from snapcube.formats.images import check_whole
+from snapcube.formats.maps import as_numbers, with_maps
 from snapcube.formats.stored import StoredCube, bands_first, check_size, described, in_nanometres
 
 _GDAL_METADATA = 42112
@@ -27,7 +27,7 @@ def write_tiff(path: Path, cube: StoredCube, description: str) -> None:
         f'<Item name="DESCRIPTION" sample="{band}" role="description">{nm:g} nm</Item>'
         for band, nm in enumerate(cube.wavelengths_nm)
     )
-    large = cube.data.nbytes + cube.data[0].nbytes > _CLASSIC_BYTES
+    large = cube.data.nbytes + sum(values.nbytes for values in cube.maps.values()) > _CLASSIC_BYTES
     with tifffile.TiffWriter(path, bigtiff=large) as tiff:
         tiff.write(
             cube.data,
@@ -37,8 +37,8 @@ def write_tiff(path: Path, cube: StoredCube, description: str) -> None:
             metadata=None,
             extratags=[(_GDAL_METADATA, "s", 0, f"<GDALMetadata>{items}</GDALMetadata>", True)],
         )
-        if cube.uncertainty is not None:
-            tiff.write(cube.uncertainty, description="uncertainty", metadata=None)
+        for name, values in cube.maps.items():
+            tiff.write(as_numbers(values), description=name, metadata=None)
 
 
 def holds_one_plane(path: Path) -> bool:
@@ -104,7 +104,9 @@ def _read_ours(tiff: tifffile.TiffFile, path: Path) -> StoredCube:
     check_size(shape, path)
     data = first.asarray()
     data = np.moveaxis(data, -1, 0) if first.axes == "YXS" else data.reshape(shape)
-    cube, has_uncertainty = described(StoredCube(data), first.description, path)
-    if has_uncertainty and len(tiff.pages) > 1 and tiff.pages[1].shape == shape[1:]:
-        return replace(cube, uncertainty=tiff.pages[1].asarray())
-    return cube
+    pages = {
+        page.description: StoredArray(page.shape, np.dtype(page.dtype), page.asarray)
+        for page in tiff.pages[1:]
+        if isinstance(page, tifffile.TiffPage)
+    }
+    return with_maps(*described(StoredCube(data), first.description, path), pages.get, path)
