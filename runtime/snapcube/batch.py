@@ -1,6 +1,7 @@
 """Files of frames to files of cubes, a few frames at a time."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -8,11 +9,10 @@ from typing import Any
 
 from snapcube.calibration import Calibration
 from snapcube.cameras import Camera
-from snapcube.cube import Cube
+from snapcube.cube import FLAGS, Cube
 from snapcube.errors import SnapcubeError
-from snapcube.formats.atomic import refuse_existing
 from snapcube.formats.recordings import recorded_calibration, recording_of
-from snapcube.formats.saving import SUFFIXES, output_files
+from snapcube.formats.saving import SUFFIXES, output_files, refuse_taken
 from snapcube.pipeline import Pipeline
 from snapcube.provenance import INFO_KEY, input_mark, refuse_other_making
 from snapcube.sources import Frame
@@ -50,6 +50,38 @@ def cube_of(pipeline: Pipeline, frame: Frame, with_residual: bool) -> Cube:
     return cube
 
 
+class Doubts:
+    """The flags and the invalid pixels of a job's cubes."""
+
+    def __init__(self) -> None:
+        self._flagged: Counter[str] = Counter()
+        self._first: dict[str, str] = {}
+        self._cubes, self._invalid, self._worst = 0, 0.0, (0.0, "")
+
+    def add(self, name: str, cube: Cube) -> None:
+        for flag in sorted(cube.flags):
+            self._flagged[flag] += 1
+            self._first.setdefault(flag, name)
+        self._cubes += 1
+        self._invalid += cube.invalid_fraction
+        self._worst = max(self._worst, (cube.invalid_fraction, name))
+
+    def lines(self) -> Iterator[str]:
+        """None for sound cubes that are valid throughout."""
+        several, (most, worst) = self._cubes > 1, self._worst
+        if most:
+            line = f"not valid: {_percent(self._invalid / self._cubes)} of the pixels"
+            yield line + (f", and at most {_percent(most)}, in {worst}" if several else "")
+        for flag, count in self._flagged.items():
+            where = f" in {count} of {self._cubes} cubes, first {self._first[flag]}"
+            advice = f". {FLAGS[flag][1]}" if flag in FLAGS else ""
+            yield f"flagged {flag}{where if several else ''}{advice}"
+
+
+def _percent(fraction: float) -> str:
+    return f"{fraction:.1%}" if fraction >= 0.001 else "under 0.1%"
+
+
 class Batch:
     """`plan` finds out what there is to do, and any objection, before `run` writes anything."""
 
@@ -64,6 +96,7 @@ class Batch:
         self._settings: dict[str, Any] = {}
         self._marks: dict[str, str] = {}  # of the input, for each frame that is to be done
         self.written, self.kept = 0, 0
+        self.doubts = Doubts()  # of the cubes that are written
         output_files(self._target("cube"))
 
     @property
@@ -93,6 +126,7 @@ class Batch:
             for cube in cubes(self._source.only(self._marks)):
                 name = cube.info["source"]
                 cube.info[INFO_KEY] = self._making(self._marks[name])
+                self.doubts.add(name, cube)
                 if saving:
                     saving.result()
                 saving = saver.submit(self._save, cube, self._target(name))
@@ -119,6 +153,5 @@ class Batch:
         if self._resume and files[0].exists():
             refuse_other_making(target, self._making(mark))
             return True
-        for file in files[:1] if self._resume else files:
-            refuse_existing(file, self._overwrite)
+        refuse_taken(target, self._overwrite or self._resume)
         return False

@@ -14,7 +14,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from snapcube.backends import to_host
 from snapcube.batch import Cubes, cube_of
 from snapcube.cube import Cube
 from snapcube.errors import SnapcubeError
@@ -71,8 +70,7 @@ class Job(WorkerPlugin):
         with self._solving:
             self._pipeline = self._pipeline or self._build()
             cube = cube_of(self._pipeline, frame, self._with_residual)
-        facts = cube.wavelengths_nm, cube.quantity, cube.uncertainty, cube.info
-        return Cube(to_host(cube.coefficients), cube.basis, *facts)
+        return cube.compact()
 
     def _build(self) -> Pipeline:
         if (here := version("snapcube")) != self._version:

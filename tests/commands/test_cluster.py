@@ -1,20 +1,23 @@
 """`snapcube reconstruct --scheduler`, on a cluster of two processes on the loopback interface."""
 
 import os
+import pickle
 import shutil
 import signal
 import socket
 from pathlib import Path
+from types import SimpleNamespace
 
 import dask.config
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
-from commands.harness import assert_same_cubes, record, snapcube
+from commands.harness import assert_same_cubes, mark_cubes, marks, record, snapcube
+from snapcube import Pipeline
 from snapcube import cluster as clustering
 from snapcube.models import Model
-from snapcube.sources import files
+from snapcube.sources import Frame, files
 
 
 @pytest.fixture(scope="module")
@@ -81,6 +84,16 @@ def test_sampling_gives_the_same_cubes_and_resumes_on_a_cluster(on_cluster):
     shutil.copy("here/000000001.npz", "cubes")
     assert on_cluster(*options, "--resume") is None
     assert_same_cubes("cubes", "here")
+
+
+def test_a_worker_sends_back_the_flags_and_maps(tmp_path, monkeypatch):
+    mark_cubes(monkeypatch, lambda frame: ["blocked"])
+    job = clustering.Job(Pipeline("array", "linear"), "cpu", None, with_residual=False)
+    job.setup(worker := SimpleNamespace(local_directory=tmp_path))
+    cube = pickle.loads(pickle.dumps(job.solve(Frame(np.full((64, 64), 900, "u2"), 0, 0.0))))
+    job.teardown(worker)
+    np.testing.assert_equal(cube.maps, marks((32, 32)))
+    assert cube.flags == {"blocked"}
 
 
 def test_a_bad_frame_is_named_and_the_frames_before_it_are_kept(on_cluster):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from commands.harness import snapcube
+from commands.harness import mark_cubes, marks, snapcube
 from snapcube import Pipeline, read_cube
 from snapcube.cameras import open_camera
 from truth import capture, decibels, direct_views
@@ -39,6 +39,31 @@ def test_cubes_are_replaced_or_kept_only_when_asked(frames, tmp_path, capsys):
     assert (first.read_text(), read_cube(second).shape) == ("mine", (31, 32, 40))
     assert snapcube(*command, "--overwrite") is None
     assert read_cube(first).shape == (31, 32, 40)
+
+
+def test_cubes_keep_their_marks_and_the_summary_names_them(frames, monkeypatch, capsys):
+    mark_cubes(monkeypatch, lambda frame: ["misaligned", "saturated"][:frame])
+    options = "-c", "array", "-m", "linear"
+    assert snapcube("reconstruct", "stack.tif", "single.npy", *options) is None
+    *_, invalid, misaligned, saturated = capsys.readouterr().out.splitlines()
+    assert invalid.startswith("not valid: 12.5% of the pixels, and at most 12.5%, in ")
+    assert misaligned.startswith("flagged misaligned in 2 of 3 cubes, first stack_2. ")
+    assert saturated.startswith("flagged saturated in 1 of 3 cubes, first single. Some pixels")
+    np.testing.assert_equal(read_cube("cubes/single.hdr").maps, marks((32, 40)))
+
+    assert snapcube("reconstruct", "single.npy", *options, "-o", "one.tif") is None
+    assert capsys.readouterr().out.endswith("one.tif\nnot valid: 12.5% of the pixels\n")
+
+
+def test_resuming_replaces_maps_that_a_killed_job_left(frames, tmp_path, monkeypatch):
+    mark_cubes(monkeypatch, lambda frame: [])
+    command = "reconstruct", "stack.tif", "-c", "array", "-m", "linear"
+    assert snapcube(*command) is None
+    (tmp_path / "cubes/stack_2.hdr").unlink()
+    (tmp_path / "cubes/stack_2.valid.img").write_bytes(bytes([1]) * 32 * 40)
+    assert "already exists" in snapcube(*command)
+    assert snapcube(*command, "--resume") is None
+    np.testing.assert_equal(read_cube("cubes/stack_2.hdr").maps, marks((32, 40)))
 
 
 def test_optics_take_files_of_views(tmp_path):
@@ -89,11 +114,13 @@ def test_sampling_options_reach_the_sampler(frames):
         ("single.npy -c array --white-patch 0,0,99,99", "0,0,99,99"),
         ("single.npy -c array --resume --overwrite", "choose one"),
         ("nan.npy -c array", "nan: "),
+        ("single.npy single.valid.tif -c array --overwrite", "another cube's valid map"),
     ],
 )
 def test_a_mistake_is_one_line_and_harms_nothing(frames, tmp_path, arguments, message):
     (tmp_path / "cut.tif").write_bytes((tmp_path / "stack.tif").read_bytes()[:5000])
     np.save("nan.npy", np.full((64, 64), np.nan))
+    tifffile.imwrite("single.valid.tif", frames[0])
     before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
     said = snapcube("reconstruct", *arguments.split())
     assert message in said

@@ -109,3 +109,5 @@ def reconstruct(
     kept = f", and kept {batch.kept}" if batch.kept else ""
     print(f"{pipeline.method} on {place}")
     print(f"wrote {batch.written} {'cube' if batch.written == 1 else 'cubes'} to {output}{kept}")
+    for line in batch.doubts.lines():
+        print(line)
