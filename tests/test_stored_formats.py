@@ -1,6 +1,6 @@
 """Models, checkpoints and stream messages of format 1 open, with the results that they first gave.
 
-snapcube 0.1.0 wrote the fixtures, and they are never made again. Their weights are random.
+The release that brought each one wrote it, and it is never made again. Weights are random.
 """
 
 import shutil
@@ -87,6 +87,13 @@ def test_a_message_of_coefficients():
     np.testing.assert_array_equal(cube.uncertainty, PLANES[0] / 1024)
     assert (cube.wavelengths_nm.tolist(), cube.quantity) == ([450, 550, 650], "reflectance")
     assert cube.info == {"frame": 7, "sequence": 3, "flags": ["saturated"], "camera": "µ"}
+
+
+def test_a_message_with_maps():
+    cube = decode_cube((FIXTURES.parent / "service/fixtures/stream-1-maps.bin").read_bytes())
+    np.testing.assert_array_equal(cube.data, PLANES)
+    np.testing.assert_array_equal(cube.valid, PLANES[0] % 0.625 > 0)
+    np.testing.assert_array_equal(cube.parallax, PLANES[1] - 2)
 
 
 def test_a_message_of_bands():

@@ -31,20 +31,29 @@ def test_maps_agree_with_their_definitions():
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("mode", ["rgb", "band", "ratio", "angle", "uncertainty"])
+@pytest.mark.parametrize("mode", ["rgb", "band", "ratio", "angle", "uncertainty", "parallax"])
 @pytest.mark.parametrize(("shape", "level"), [((20, 30), 1), ((20, 30), 0), ((4, 2100), 1)])
 def test_every_mode_draws_any_cube(mode, shape, level):
     coefficients = level * np.resize(CUBE.coefficients, (3, *shape))
-    cube = Cube(coefficients, CUBE.basis, NM, uncertainty=coefficients[0])
+    cube = Cube(coefficients, CUBE.basis, NM, uncertainty=coefficients[0], parallax=coefficients[1])
     view = View(mode=mode, probes=[(2, 1, 3, 2), (5000, 0, 1, 1)])
     header, jpeg = unpack(render(view, Result(None, cube)))
     assert cv2.imdecode(np.frombuffer(jpeg, np.uint8), 1).shape[1] == min(shape[1], 700)
     assert header["spectra"] == {"2,1,3,2": pytest.approx(cube.data[:, 1:3, 2:5].mean((1, 2)))}
 
 
+def test_a_flat_scene_has_one_colour_in_the_parallax_view():
+    parallax = 3 + CUBE.coefficients[0] / 50
+    parallax[0, 0] = np.nan
+    cube = Cube(CUBE.coefficients, CUBE.basis, NM, parallax=parallax)
+    scale = unpack(render(View(mode="parallax"), Result(None, cube)))[0]["scale"]
+    assert (scale["low"], scale["high"]) == pytest.approx((2.51, 3.51), abs=0.01)
+
+
 def test_a_view_that_cannot_be_drawn_says_why():
     for view, words in [
         (View(mode="uncertainty"), "no uncertainty"),
+        (View(mode="parallax"), "no parallax"),
         (View(mode="angle"), "Click or drag"),
         (View(mode="band", band_nm=5), "no band"),
     ]:

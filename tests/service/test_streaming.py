@@ -1,6 +1,7 @@
 """Messages, the client, and clients that lag."""
 
 import asyncio
+import base64
 import json
 import struct
 from itertools import islice
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 
 from service.harness import open_socket, relative_error, status_of, wait_until
 from snapcube import Cube, SnapcubeError, connect
-from snapcube.service.messages import decode_cube, encode_cube
+from snapcube.service.messages import decode_cube, encode_cube, pack
 from snapcube.service.selection import Selection
 
 NM = np.arange(400, 701, 50)
@@ -21,7 +22,9 @@ NM = np.arange(400, 701, 50)
 def random_cube(height, width, seed=0):
     rng = np.random.default_rng(seed)
     coefficients, uncertainty = rng.random((3, height, width)), rng.random((height, width)) * 1e-9
-    return Cube(coefficients, rng.random((len(NM), 3)), NM, "reflectance", uncertainty, {"a": "é"})
+    marks = {"valid": rng.random((height, width)) > 0.1, "parallax": 1 + 9 * coefficients[0]}
+    basis = rng.random((len(NM), 3))
+    return Cube(coefficients, basis, NM, "reflectance", uncertainty, {"a": "é"}, **marks)
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
@@ -44,8 +47,16 @@ def test_a_selection_arrives_as_the_same_part_of_the_cube(height, width, binning
     chosen = [0, 5] if bands else slice(None)
     np.testing.assert_allclose(received.data, expected(cube.data[chosen]), 1e-3 if half else 1e-5)
     np.testing.assert_allclose(received.uncertainty, expected(cube.uncertainty), 1e-5)
+    np.testing.assert_allclose(received.parallax, expected(cube.parallax), 1e-3 if half else 1e-5)
+    np.testing.assert_array_equal(received.valid, expected(cube.valid) == 1, strict=True)
     assert received.wavelengths_nm.tolist() == NM[chosen].tolist()
     assert (received.quantity, received.info["a"]) == ("reflectance", "é")
+
+
+def test_one_invalid_pixel_spoils_the_largest_bin():
+    cube = Cube.from_bands(np.ones((1, 256, 512)), [500], valid=np.ones((256, 512), bool))
+    cube.valid[100, 300] = False
+    assert Selection(binning=256).of(cube).valid.tolist() == [[True, False]]
 
 
 def test_a_message_is_laid_out_as_documented():
@@ -60,6 +71,12 @@ def test_a_message_is_laid_out_as_documented():
     planes = np.frombuffer(message, "<f2", offset=start + 60).reshape(3, 3, 5)
     np.testing.assert_array_equal(planes, cube.coefficients.astype("f2"))
     np.testing.assert_array_equal(header["basis"], cube.basis)
+    bits = np.unpackbits(np.frombuffer(base64.b64decode(header["valid"]), "u1"))
+    assert bits.tolist() == [*cube.valid.flat, 0]
+    assert base64.b64decode(header["parallax"]) == cube.parallax.astype("<f2").tobytes()
+    for name in ("valid", "parallax"):
+        with pytest.raises(SnapcubeError, match="no cube"):
+            decode_cube(pack(header | {name: "AA=="}, np.frombuffer(message, "u1", offset=start)))
     for cut in range(0, len(message), 7):
         with pytest.raises(SnapcubeError, match="no cube"):
             decode_cube(message[:cut])

@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import pytest
 
+from commands.harness import mark_cubes
 from service.harness import PATIENCE_S, genicam, wait_until
 from snapcube.sources.files import FileSource
 
@@ -88,6 +89,25 @@ def test_pictures_and_spectra_are_the_cubes(page, serve, toy_denoiser):
     expect(page.locator("#picture")).to_be_hidden()
     service.__exit__(None)
     expect(page.locator("#health")).to_have_text("Disconnected")
+
+
+def test_flags_parallax_and_invalid_pixels_are_shown(page, serve, monkeypatch):
+    mark_cubes(monkeypatch, lambda frame: ["blocked", "unheard_of"])
+    page.goto(serve(frames=1).server.url)
+    expect(page.locator("#flags .pill")).to_have_text(["A lens is blocked", "unheard_of"])
+    expect(page.locator("#advice")).to_contain_text("Uncover it")
+    expect(page.locator("#invalid")).to_have_text("12.5%")
+    choose(page, "parallax")
+    expect(page.locator("#scale-high")).to_have_text("7.88 px")
+    assert (np.diff(picture(page)[::8, :, 1], axis=0) > 0).all()
+
+    def marked():
+        return np.abs(picture(page) - (255, 0, 255)).max(2) < 40
+
+    assert not marked().any()
+    page.check("#mark-invalid")
+    wait_until(lambda: marked().any())
+    assert marked().mean(0).tolist() == [1] * 8 + [0] * 56
 
 
 def test_controls_reach_the_camera_behind_a_token(page, serve, tmp_path):

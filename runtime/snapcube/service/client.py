@@ -27,18 +27,21 @@ def connect(
     region: Iterable[int] | str | None = None,
     binning: int = 1,
     dtype: str = "float16",
+    parallax: bool = True,
     timeout_s: float | None = None,
 ) -> "Connection":
     """Iterate over the result for cubes, until the service stops. A slow reader skips some.
 
     `url` is the viewer's. `bands` are in nanometres, and `region` is x, y, width, height.
     `binning` averages blocks of pixels. `timeout_s` bounds the wait for each cube.
+    `parallax=False` leaves that map out of the messages.
     """
     try:
         given = URL(url if "://" in url else f"http://{url}")
     except ValueError as error:
         raise SnapcubeError(f"cannot read the URL ({error}); give host:port") from error
     query = {"binning": binning, "dtype": dtype, "bands": bands, "region": region, "ack": 1}
+    query["parallax"] = None if parallax else 0  # older servers refuse the option
     stream = given.with_path(given.path.rstrip("/").removesuffix("/stream") + "/stream")
     stream = stream.with_query({k: _text(v) for k, v in query.items() if v is not None})
     token = token or given.fragment.partition("token=")[2]

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from snapcube.calibration import Calibration
+from snapcube.cube import FLAGS as PIPELINE_FLAGS
+from snapcube.cube import Cube
 from snapcube.frontend.drift import DRIFT_LIMIT_PX, registration_drift
 from snapcube.service.records import Capture
 from snapcube.service.stages import Channel
@@ -14,7 +16,13 @@ from snapcube.sources import Frame
 
 logger = logging.getLogger(__name__)
 
-FLAGS = ("saturated", "exposure_mismatch", "drifted")
+FLAGS = PIPELINE_FLAGS | {
+    "exposure_mismatch": (
+        "Exposure differs from the references'",
+        "The dark level may be wrong. Take a dark at this exposure, or set the exposure back.",
+    ),
+    "drifted": ("Views out of register", "The lenses seem to have moved. Calibrate again."),
+}
 DRIFT_PERIOD_S = 15.0
 _EXPOSURE_TOLERANCE, _GAIN_TOLERANCE_DB = 0.02, 0.2  # what cameras round by
 
@@ -52,17 +60,18 @@ class DriftWatch:
                 self.pixels = pixels
 
 
-def doubts(capture: Capture, has_drifted: bool) -> dict[str, Any]:
-    """The entries of `cube.info` that say how far to trust it."""
+def doubts(cube: Cube, capture: Capture, has_drifted: bool) -> dict[str, Any]:
+    """The entries of `cube.info` that say how far to trust it. The cube keeps its own flags."""
     assert capture.sensor is not None
     clipped = capture.sensor.clipped(capture.frame.raw)
     saturated = int(np.count_nonzero(clipped)) / clipped.size
-    raised = (
-        saturated > 0,
-        _exposure_differs(capture.frame, capture.sensor.calibration),
-        has_drifted,
-    )
-    flags = [flag for flag, is_raised in zip(FLAGS, raised, strict=True) if is_raised]
+    found = {
+        "saturated": saturated > 0,
+        "exposure_mismatch": _exposure_differs(capture.frame, capture.sensor.calibration),
+        "drifted": has_drifted,
+    }
+    raised = [flag for flag, is_raised in found.items() if is_raised]
+    flags = list(dict.fromkeys([*cube.info.get("flags", ()), *raised]))
     return {"flags": flags, "saturated_fraction": saturated}
 
 

@@ -198,7 +198,7 @@ class Loop:
     def _publish(self) -> None:
         for result in self._results:
             capture, cube, config = result.capture, result.cube, self.config
-            cube.info |= doubts(capture, self.drift.has_drifted)
+            cube.info |= doubts(cube, capture, self.drift.has_drifted)
             wait_for(cube.coefficients)  # a GPU may still be working on it
             cube.info["latency_s"] = time.monotonic() - capture.arrived
             cube.info["sequence"] = sequence = self.counts["cubes"]

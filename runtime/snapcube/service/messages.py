@@ -1,5 +1,6 @@
 """The stream's messages: a length, a JSON header, then arrays. docs/streaming.md has the format."""
 
+import base64
 import json
 import math
 import struct
@@ -16,6 +17,7 @@ from snapcube.formats.stored import MAX_BANDS
 VERSION = 1
 _LENGTH = struct.Struct("<I")
 _ALIGNMENT = 16
+_TYPES = {"float16": "<f2", "float32": "<f4"}
 
 
 def pack(header: dict[str, Any], *payloads: np.ndarray) -> bytes:
@@ -48,6 +50,11 @@ def encode_cube(cube: Cube, dtype: str = "float16") -> bytes:
         "has_uncertainty": cube.uncertainty is not None,
         "info": cube.info,
     }
+    # Readers take all that follows the uncertainty for planes, so these ride in the header.
+    if (valid := cube.maps.get("valid")) is not None:
+        header["valid"] = _as_text(np.packbits(valid))
+    if cube.parallax is not None:
+        header["parallax"] = _as_text(_converted(cube.parallax, dtype))
     # Squared errors are too small for float16. Coming first, they are always aligned.
     uncertainty = [] if cube.uncertainty is None else [cube.uncertainty]
     return pack(header, *uncertainty, _converted(planes, dtype))
@@ -60,21 +67,40 @@ def decode_cube(message: bytes) -> Cube:
         if header["has_uncertainty"]:
             uncertainty = np.frombuffer(payload, "<f4", math.prod(shape[1:])).reshape(shape[1:])
             uncertainty, payload = uncertainty.copy(), payload[uncertainty.nbytes :]
-        dtype = {"float16": "<f2", "float32": "<f4"}[header["dtype"]]
-        planes = _converted(np.frombuffer(payload, dtype).reshape(shape), "float32")
+        planes = _floats(payload, header["dtype"], shape)
         if len(planes) > MAX_BANDS:
             raise ValueError("too many bands")
         basis = np.eye(len(planes)) if header["basis"] is None else header["basis"]
         facts = header["wavelengths_nm"], header["quantity"], uncertainty, header["info"]
-        return Cube(np.require(planes, requirements="W"), basis, *facts)
+        return Cube(np.require(planes, requirements="W"), basis, *facts, **_header_maps(header))
     except (KeyError, TypeError, ValueError, struct.error, cv2.error) as error:
         raise SnapcubeError("the server sent something that is no cube; check the URL") from error
 
 
+def _header_maps(header: dict[str, Any]) -> dict[str, Any]:
+    maps, shape = {}, header["shape"][1:]
+    if "valid" in header:
+        bits, count = np.frombuffer(base64.b64decode(header["valid"]), np.uint8), math.prod(shape)
+        if len(bits) != math.ceil(count / 8):  # unpacking would fill in what is missing
+            raise ValueError("the bits do not fit the shape")
+        maps["valid"] = np.unpackbits(bits, count=count).view(bool).reshape(shape)
+    if "parallax" in header:
+        maps["parallax"] = _floats(base64.b64decode(header["parallax"]), header["dtype"], shape)
+    return maps
+
+
+def _as_text(values: np.ndarray) -> str:
+    return base64.b64encode(values.tobytes()).decode()
+
+
+def _floats(content: bytes | memoryview, dtype: str, shape: list[int]) -> np.ndarray:
+    return _converted(np.frombuffer(content, _TYPES[dtype]).reshape(shape), "float32")
+
+
 def _converted(planes: np.ndarray, dtype: str) -> np.ndarray:
     """Between float32 and float16. OpenCV does it six times as fast as NumPy."""
-    if planes.dtype == dtype:
-        return planes
+    if planes.dtype == dtype or planes.size <= 4:  # OpenCV would take so few for a scalar
+        return planes.astype(dtype, copy=False)
     rows, to_half = planes.reshape(-1, planes.shape[-1]), dtype == "float16"
     if hasattr(cv2, "convertFp16"):  # OpenCV 4, which keeps halves in int16
         rows = cv2.convertFp16(rows if to_half else rows.view(np.int16)).view(dtype)

@@ -9,7 +9,9 @@ import numpy as np
 from snapcube.backends import to_host
 from snapcube.cube import Cube
 from snapcube.errors import SnapcubeError
+from snapcube.figure import parallax_span
 from snapcube.service.alignment import LONGEST_SIDE, raw_picture
+from snapcube.service.flags import FLAGS
 from snapcube.service.messages import pack
 from snapcube.service.records import Capture, Result
 from snapcube.service.selection import Selection
@@ -23,7 +25,9 @@ _COLOURS = {
     "ratio": cv2.COLORMAP_VIRIDIS,
     "angle": cv2.COLORMAP_VIRIDIS,
     "uncertainty": cv2.COLORMAP_MAGMA,
+    "parallax": cv2.COLORMAP_VIRIDIS,
 }
+_INVALID_BGR = (255, 0, 255)
 
 Facts = dict[str, Any]
 
@@ -46,6 +50,9 @@ def _describe(view: View, cube: Cube) -> Facts:
     _, height, width = cube.shape
     return {
         "info": cube.info,
+        "flags": [FLAGS.get(flag, (flag, "")) for flag in cube.info.get("flags", ())],
+        "invalid_fraction": cube.invalid_fraction,
+        "has_parallax": cube.parallax is not None,
         "size": [width, height],
         "quantity": cube.quantity,
         "wavelengths_nm": cube.wavelengths_nm.tolist(),
@@ -60,6 +67,13 @@ def _describe(view: View, cube: Cube) -> Facts:
 def _cube_picture(view: View, cube: Cube, spectra: Facts) -> tuple[np.ndarray, Facts]:
     binning = min(math.ceil(max(cube.shape[1:]) / LONGEST_SIDE), *cube.shape[1:])
     cube = Selection(binning=binning).of(cube)
+    picture, facts = _draw(view, cube, spectra)
+    if view.mark_invalid:
+        picture[~cube.valid] = _INVALID_BGR
+    return picture, facts
+
+
+def _draw(view: View, cube: Cube, spectra: Facts) -> tuple[np.ndarray, Facts]:
     if view.mode == "rgb":
         return cv2.cvtColor(cube.rgb(), cv2.COLOR_RGB2BGR), {}
     lit = None
@@ -75,6 +89,11 @@ def _cube_picture(view: View, cube: Cube, spectra: Facts) -> tuple[np.ndarray, F
             raise SnapcubeError("Click or drag on the picture to choose the spectrum to compare.")
         values, lit = spectral_angle(cube, np.array(spectra[chosen], np.float32))
         span = 0.0, _percentile(values[lit], 98)
+    elif view.mode == "parallax":
+        if cube.parallax is None:
+            raise SnapcubeError("This cube has no parallax map. That takes several lenses.")
+        values, lit = np.nan_to_num(cube.parallax), np.isfinite(cube.parallax)
+        span = parallax_span(_sample(cube.parallax))
     elif cube.uncertainty is None:
         raise SnapcubeError("This cube's method gives no uncertainty map. Refine does.")
     else:
@@ -103,8 +122,12 @@ def _divide(above: np.ndarray, below: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return np.divide(above, below, out=np.zeros_like(above), where=lit), lit
 
 
+def _sample(values: np.ndarray) -> np.ndarray:
+    return values.ravel()[:: 1 + values.size // 20_011]
+
+
 def _percentile(values: np.ndarray, percent: float) -> float:
-    sample = values.ravel()[:: 1 + values.size // 20_011]
+    sample = _sample(values)
     return float(np.percentile(sample, percent)) if sample.size else 0.0
 
 

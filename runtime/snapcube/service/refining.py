@@ -8,6 +8,7 @@ from typing import Any
 from snapcube.errors import SnapcubeError
 from snapcube.models import Model
 from snapcube.pipeline import Pipeline
+from snapcube.service.flags import doubts
 from snapcube.service.reconstructor import Reconstructor
 from snapcube.service.records import Result
 from snapcube.service.stages import Stopped, start_thread
@@ -100,7 +101,7 @@ class Refiner:
         if pipeline.method != "guided":
             raise SnapcubeError(f"the bundled denoiser does not suit these optics; {_REMEDY}")
         cube = pipeline.process(live.capture.frame)
-        cube.info |= {key: live.cube.info[key] for key in ("flags", "saturated_fraction")}
+        cube.info |= doubts(cube, live.capture, "drifted" in live.cube.flags)
         return Result(live.capture, cube)
 
     def _progress(self, done: float) -> None:

@@ -22,26 +22,34 @@ class Selection(Section):
     region: Rectangle | None = None
     binning: int = Field(default=1, ge=1, le=256)
     dtype: Literal["float16", "float32"] = "float16"
+    parallax: bool = True
 
     def of(self, cube: Cube) -> Cube:
         """Cut out the region, average blocks of pixels, then pick the bands."""
-        planes, uncertainty, info = cube.coefficients, cube.uncertainty, dict(cube.info)
+        planes, maps, info = cube.coefficients, cube.maps, dict(cube.info)
+        if not self.parallax:
+            maps.pop("parallax", None)
         if self.region:
             planes, info["region"] = self.region.cut(planes), str(self.region)
-            uncertainty = None if uncertainty is None else self.region.cut(uncertainty)
+            maps = {name: self.region.cut(values) for name, values in maps.items()}
         if self.binning > 1:
             planes, info["binning"] = binned(to_host(planes), self.binning), self.binning
-            uncertainty = (
-                None if uncertainty is None else binned(uncertainty[None], self.binning)[0]
-            )
-        part = Cube(planes, cube.basis, cube.wavelengths_nm, cube.quantity, uncertainty, info)
+            maps = {name: _binned_map(values, self.binning) for name, values in maps.items()}
+        part = Cube(planes, cube.basis, cube.wavelengths_nm, cube.quantity, info=info, **maps)
         if self.bands is None:
             return part
         grid = cube.wavelengths_nm
         images = {float(grid[np.abs(grid - nm).argmin()]): part.band(nm) for nm in self.bands}
         nearest = sorted(images)
         bands = np.stack([images[nm] for nm in nearest])
-        return Cube(bands, np.eye(len(bands)), np.array(nearest), cube.quantity, uncertainty, info)
+        return Cube(bands, np.eye(len(bands)), np.array(nearest), cube.quantity, info=info, **maps)
+
+
+def _binned_map(values: np.ndarray, factor: int) -> np.ndarray:
+    """Of a mask, the blocks that are true throughout. Of numbers, the blocks' means."""
+    if values.dtype == bool:
+        return binned(~values[None], factor)[0] == 0
+    return binned(values[None], factor)[0]
 
 
 def binned(planes: np.ndarray, factor: int) -> np.ndarray:

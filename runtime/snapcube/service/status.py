@@ -102,6 +102,7 @@ class Monitor(Collector):
             "cubes_per_s": self._cube_rate.per_second,
             **loop.counts.as_dict(),
             "dropped": self.drops(),
+            "flagged": loop.flagged.as_dict(),
             "last_cube": result.cube.info if result else None,
             "drift_px": loop.drift.pixels,
             "recording": {

@@ -60,13 +60,12 @@ def _recording_bytes(capture: Capture) -> int:
 
 
 def _cube_bytes(cube: Cube) -> int:
-    return 4 * math.prod(cube.shape)
+    return 4 * math.prod(cube.shape) + sum(values.nbytes for values in cube.maps.values())
 
 
 def _save_cube(cube: Cube, path: Path) -> None:
     # A copy, since saving leaves every band cached on a cube that others still hold.
-    facts = cube.wavelengths_nm, cube.quantity, cube.uncertainty, cube.info
-    Cube(cube.coefficients, cube.basis, *facts).save(path)
+    cube.compact().save(path)
 
 
 def save_snapshot(output: Output, capture: Capture, cube: Cube | None, camera: str) -> Path:

@@ -16,7 +16,7 @@ _Apertures = Annotated[int, Field(ge=1, le=8)]
 
 
 class View(Section):
-    mode: Literal["rgb", "band", "ratio", "angle", "uncertainty", "raw"] = "rgb"
+    mode: Literal["rgb", "band", "ratio", "angle", "uncertainty", "parallax", "raw"] = "rgb"
     refined: bool = False
     band_nm: float = 550
     over_nm: float = 650  # the ratio's denominator
@@ -26,6 +26,7 @@ class View(Section):
     zoom_size: tuple[_Side, _Side] = (640, 640)  # the width and height that the crops may fill
     grid: tuple[_Apertures, _Apertures] = (2, 2)  # rows and columns, until a calibration tells
     mark_saturated: bool = True
+    mark_invalid: bool = False
 
     @classmethod
     def parse(cls, text: str) -> "View":

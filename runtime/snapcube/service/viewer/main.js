@@ -8,14 +8,10 @@ import { Spectra } from "./spectra.js";
 import { Stage } from "./stage.js";
 
 const STATUS_MS = 700;
-const FLAGS = {
-  saturated: "Saturated",
-  exposure_mismatch: "Exposure differs from the references'",
-  drifted: "Views out of register",
-};
 const HINTS = {
   rgb: "Click for a pixel's spectrum. Drag for an area's mean.",
   uncertainty: "Predicted squared error, summed over bands",
+  parallax: "Shift between neighbouring lenses. Nearer is brighter.",
 };
 
 const chosen = { mode: "rgb", refined: false, spot: [0.5, 0.5] };
@@ -42,6 +38,7 @@ function view() {
       Math.min(Math.max(Math.floor(side * devicePixelRatio), 64), 2048)),
     grid: [count("rows"), count("columns")],
     mark_saturated: $("mark").checked,
+    mark_invalid: $("mark-invalid").checked,
   };
 }
 
@@ -99,13 +96,23 @@ function showPicture(header, bitmap) {
   if (header.spectra) {
     const { band_nm: band, over_nm: over } = view();
     spectra.show(header, { band: [band], ratio: [band, over] }[header.mode]);
+    showMaps(header);
   }
-  showFlags(header.info?.flags ?? []);
+  showFlags(header.flags ?? []);
   Object.assign($("stage").dataset, { mode: header.mode, frame: header.info?.frame });
 }
 
+function showMaps({ has_parallax, invalid_fraction, mode }) {
+  $("show-parallax").hidden = !has_parallax && mode !== "parallax";
+  const percent = 100 * invalid_fraction;
+  $("invalid").value = percent && percent < 0.1 ? "<0.1%" : `${percent.toFixed(1)}%`;
+}
+
+/** Each flag comes as its title and its remedy. */
 function showFlags(flags) {
-  $("flags").replaceChildren(...flags.map((flag) => element("span", { className: "pill" }, FLAGS[flag] ?? flag)));
+  $("flags").replaceChildren(...flags.map(([title]) => element("span", { className: "pill" }, title)));
+  $("advice").replaceChildren(...flags.map(([title, remedy]) => element("p", {}, element("b", {}, `${title}. `), remedy)));
+  $("advice").hidden = !flags.length;
 }
 
 function showHealth(label, kind, problems) {

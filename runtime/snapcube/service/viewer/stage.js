@@ -44,7 +44,7 @@ export class Stage {
   showScale({ scale, mode }) {
     $("scale").hidden = !scale;
     if (!scale) return;
-    const unit = mode === "angle" ? "°" : "";
+    const unit = { angle: "°", parallax: " px" }[mode] ?? "";
     $("scale-low").textContent = short(scale.low) + unit;
     $("scale-high").textContent = short(scale.high) + unit;
     $("ramp").style.background = `linear-gradient(90deg, ${scale.colours.map((rgb) => `rgb(${rgb})`)})`;
