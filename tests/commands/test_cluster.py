@@ -68,7 +68,7 @@ def test_the_cubes_are_the_same_and_each_worker_builds_once(client, on_cluster, 
     client.run(count_builds)
     ahead = []
     before_each_read(
-        monkeypatch, lambda n: ahead.append(n - len(list(Path().glob("cubes/0*.hdr"))))
+        monkeypatch, lambda n: ahead.append(n - len(list(Path().glob("cubes/0*[0-9].hdr"))))
     )
     assert on_cluster(*options) is None
     assert_same_cubes("cubes", "here")
@@ -102,7 +102,7 @@ def test_a_bad_frame_is_named_and_the_frames_before_it_are_kept(on_cluster):
     assert "nan: " in on_cluster("take", "nan.npy", "-c", "array", "-m", "linear", "-o", "first")
     Path("take/frames/000000003.tif").write_text("damaged")
     assert "000000003.tif" in on_cluster("take", "-m", "linear", "-o", "second")
-    assert [len(list(Path(folder).glob("*.hdr"))) for folder in ("first", "second")] == [4, 3]
+    assert [len(list(Path(folder).glob("*[0-9].hdr"))) for folder in ("first", "second")] == [4, 3]
 
 
 def test_a_worker_that_is_killed_midway_loses_no_frame(client, on_cluster, tmp_path):

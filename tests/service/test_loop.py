@@ -70,7 +70,7 @@ def test_files_all_become_cubes_even_beside_a_misfit_and_a_damaged_one(serve, sc
     with pytest.raises(SnapcubeError, match=r"d\.npy"):
         service.__exit__(None)
     service.loop.failure = None
-    saved = sorted(tmp_path.glob("out/cubes/*/*.hdr"))
+    saved = sorted(tmp_path.glob("out/cubes/*/?.hdr"))
     assert [path.stem for path in saved] == ["a", "c"]
     assert service.loop.drops["refused"] == 1
     expected = Pipeline(scene[0], "linear").process(raws["c"])
