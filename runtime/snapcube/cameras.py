@@ -16,6 +16,7 @@ from snapcube.calibration_file import VERSION_ENTRY
 from snapcube.errors import SnapcubeError
 from snapcube.formats.arrays import read_npz
 from snapcube.frontend.counts import check_frame_shape
+from snapcube.frontend.parallax import Apertures
 from snapcube.optics import Optics, optics_from_arrays
 
 BUNDLED_FOLDER = Path(__file__).parent / "bundled" / "cameras"
@@ -29,10 +30,18 @@ class Camera:
     optics: Optics = field(repr=False)
     white_balance: np.ndarray  # (C,) gains
     _sensor: Callable[[Shape | None], Calibration] | None = field(default=None, repr=False)
+    _layout: Apertures | None = field(default=None, repr=False)  # None unless it is calibrated
 
     @property
     def has_sensor(self) -> bool:
         return self._sensor is not None
+
+    @property
+    def apertures(self) -> Apertures | None:
+        """Where the views' lenses lie; None if there is only one."""
+        if self._layout:
+            return self._layout if self._layout.grid != (1, 1) else None
+        return Apertures.usual(self.optics.channels) if self.optics.kind == "array" else None
 
     def for_any_size(self) -> "Camera":
         """For simulating scenes, which differ in size from a mask."""
@@ -102,7 +111,8 @@ def _from_file(path: Path) -> Camera:
 
 def _calibrated(name: str, calibration: Calibration) -> Camera:
     sensor = partial(_fixed_sensor, calibration)
-    return Camera(name, calibration.optics, calibration.white_balance, sensor)
+    layout = Apertures(calibration.layout.grid, getattr(calibration, 'baselines', None))
+    return Camera(name, calibration.optics, calibration.white_balance, sensor, layout)
 
 
 def _fixed_sensor(calibration: Calibration, frame_shape: Shape | None) -> Calibration:

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from snapcube.backends import to_host, uploaded
+from snapcube.backends import like, to_host, uploaded
 from snapcube.cameras import CameraLike, open_camera
 from snapcube.cube import Cube
 from snapcube.devices import Device, open_device
@@ -14,7 +15,7 @@ from snapcube.errors import SnapcubeError
 from snapcube.frontend import Frontend, Region, white_balance_from_patch
 from snapcube.measurement import Measurement, checked_views
 from snapcube.optics.mosaic import colour_map
-from snapcube.reconstruction import Reconstruction
+from snapcube.reconstruction import Memory, Reconstruction, Sensor
 from snapcube.reflectance import Exposure, Lighting, WhiteReference
 from snapcube.residual import relative_residual
 from snapcube.solvers.base import Progress
@@ -57,27 +58,31 @@ class Pipeline:
         return self.choice.method
 
     def process(self, raw: np.ndarray | Frame) -> Cube:
-        """Correct, register and reconstruct (H, W) sensor counts."""
-        return self._process(raw, None)[0]
+        """Correct, register and reconstruct (H, W) sensor counts. Only this frame counts."""
+        return self._process(raw, *self._check(raw), None)[0]
 
     def reconstruct(self, views: np.ndarray) -> Cube:
         """Reconstruct (C, H, W) views that are corrected and registered, on the optics' scale."""
         views = self._checked(views) * self._gains[:, None, None]
         reconstruction, lighting = self._mode()
-        return self._finish(reconstruction.of_views(views), lighting, None)
+        return _finish(reconstruction.of_views(views, self._info(None)), lighting, None)
 
     def stream(self, source: Iterable[Frame | np.ndarray]) -> Iterator[Cube]:
-        """A cube for each frame. Methods that iterate start each frame from the last."""
-        memory: Any = ()
+        """A cube for each frame. Each starts from the last, and gathers light where it is alike."""
+        memory: Memory | None = None
+        last = None
         for frame in source:
-            cube, memory = self._process(frame, memory)
+            sensor, counts = self._check(frame)
+            if (settings := (sensor, self._mode()[0], Exposure.of(frame))) != last:
+                memory, last = Memory(), settings
+            cube, memory = self._process(frame, sensor, counts, memory)
             yield cube
 
     def measure(self, frame: np.ndarray | Frame) -> Measurement:
         """Correct and register a raw frame, and stop there."""
-        frontend, counts = self._check(frame)
+        sensor, counts = self._check(frame)
         with uploaded(counts, self.device.on) as there:
-            return frontend.correct(there, frontend.may_clip(counts))
+            return sensor.frontend.correct(there, sensor.frontend.may_clip(counts))
 
     def residual(self, cube: Cube, measured: np.ndarray | Frame) -> float:
         """The RMS of measured less re-rendered views, over the RMS of the measured ones.
@@ -108,11 +113,12 @@ class Pipeline:
         region = patch if isinstance(patch, Region) else Region.parse(patch)
         views = None if self.camera.has_sensor else self._checked(_pixels(raw))
         measurement = self.measure(raw) if views is None else Measurement(views)
+        measurement = replace(measurement, views=self._radiance.compensated(measurement).views)
         self._balance(white_balance_from_patch(measurement, region, self.camera.optics))
 
         def read_patch(reconstruction: Reconstruction) -> np.ndarray:
             if views is None:
-                cube, _ = reconstruction.of_counts(*self._check(raw), None)
+                cube, _ = reconstruction.of_counts(*self._check(raw), Exposure.of(raw).gain_db)
             else:
                 cube = reconstruction.of_views(views * self._gains[:, None, None])
             return cube.spectrum(region.window) / level
@@ -129,9 +135,11 @@ class Pipeline:
 
     def _balance(self, gains: np.ndarray) -> None:
         self._gains, self._lighting = gains, None
-        self._frontend: Frontend | None = None
+        self._sensor: Sensor | None = None
         optics = self.camera.optics.with_gains(gains)
-        self._radiance = Reconstruction(self.choice, optics, self.device, self._progress)
+        self._radiance = Reconstruction(
+            self.choice, optics, self.camera.apertures, self.device, self._progress
+        )
 
     def _light(self) -> Lighting:
         if self._lighting is None:
@@ -149,22 +157,26 @@ class Pipeline:
         self.camera.optics.cube_shape(views.shape[1:])  # a mask fits only one size
         return views
 
-    def _as_views(self, given: Any, gave_a_cube_raw: bool) -> tuple[np.ndarray, np.ndarray | None]:
-        """Views without white balance, and which of their values were measured."""
+    def _as_views(self, given: Any, gave_a_cube_raw: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The solver's views without white balance, and which of their values were measured."""
         # One picture of floats can be a single view or averaged counts.
         is_floats = isinstance(given, np.ndarray) and given.dtype.kind == "f"
         if is_floats and not (given.ndim == 2 and gave_a_cube_raw):
-            return self._checked(given), None
-        measurement = self.measure(given)
-        views = to_host(measurement.views) / self._gains[:, None, None]
-        valid = np.ones(views.shape, bool) if measurement.valid is None else measurement.valid
-        assert self._frontend is not None
-        if cell := self._frontend.calibration.layout.cell:  # the other two colours are inferred
+            views, cell = self._checked(given) * self._gains[:, None, None], None
+            found = self._radiance.compensated(Measurement(like(views, self.device.on)))
+        else:
+            sensor, counts = self._check(given)
+            found = self._radiance.compensated(self.measure(given), sensor.noise.ratio(counts))
+            cell = sensor.frontend.calibration.layout.cell
+        views = to_host(found.views) / self._gains[:, None, None]
+        known = found.valid if found.known is None else found.known
+        valid = np.broadcast_to(True if known is None else to_host(known), views.shape)
+        if cell:  # the other two colours are inferred
             own = colour_map(cell, views.shape[1:]) == np.arange(len(views))[:, None, None]
-            return views, to_host(valid) & own
-        return views, to_host(valid)
+            return views, valid & own
+        return views, valid
 
-    def _check(self, frame: np.ndarray | Frame) -> tuple[Frontend, np.ndarray]:
+    def _check(self, frame: np.ndarray | Frame) -> tuple[Sensor, np.ndarray]:
         raw = _pixels(frame)
         shape: Any = getattr(raw, "shape", ())
         if len(shape) != 2:
@@ -172,23 +184,26 @@ class Pipeline:
                 f"a raw frame is a 2-D array of counts, not a {type(raw).__name__} of shape "
                 f"{shape}; for views that are already split and corrected, use reconstruct"
             )
-        if self._frontend is None or self._frontend.calibration.sensor_shape != shape:
-            self._frontend = Frontend(self.camera.calibration(shape), self._gains, self.device.on)
-        return self._frontend, self._frontend.check(raw, getattr(frame, "pixel_format", None))
+        if self._sensor is None or self._sensor.frontend.calibration.sensor_shape != shape:
+            calibration = self.camera.calibration(shape)
+            self._sensor = Sensor(Frontend(calibration, self._gains, self.device.on))
+        return self._sensor, self._sensor.frontend.check(raw, getattr(frame, "pixel_format", None))
 
-    def _process(self, frame: np.ndarray | Frame, memory: Any) -> tuple[Cube, Any]:
-        frontend, counts = self._check(frame)
+    def _process(
+        self, given: np.ndarray | Frame, sensor: Sensor, counts: np.ndarray, memory: Memory | None
+    ) -> tuple[Cube, Memory | None]:
+        frame = given if isinstance(given, Frame) else None
         reconstruction, lighting = self._mode()
-        cube, memory = reconstruction.of_counts(frontend, counts, memory)
-        return self._finish(cube, lighting, frame if isinstance(frame, Frame) else None), memory
+        gain_db, info = Exposure.of(frame).gain_db, self._info(frame)
+        cube, memory = reconstruction.of_counts(sensor, counts, gain_db, memory, info)
+        return _finish(cube, lighting, frame), memory
 
-    def _finish(self, cube: Cube, lighting: Lighting | None, frame: Frame | None) -> Cube:
-        cube.info = {
-            "camera": self.camera.name,
-            **cube.info,
-            **(_frame_info(frame) if frame else {}),
-        }
-        return cube.relative_to(lighting.divisor(Exposure.of(frame))) if lighting else cube
+    def _info(self, frame: Frame | None) -> dict[str, Any]:
+        return {"camera": self.camera.name, **(_frame_info(frame) if frame else {})}
+
+
+def _finish(cube: Cube, lighting: Lighting | None, frame: Frame | None) -> Cube:
+    return cube.relative_to(lighting.divisor(Exposure.of(frame))) if lighting else cube
 
 
 def _pixels(frame: np.ndarray | Frame) -> np.ndarray:

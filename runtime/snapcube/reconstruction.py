@@ -1,26 +1,113 @@
 """A solver at work on a device: host arrays in, cubes out."""
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from snapcube.backends import Array, LastPlan, repeater, uploaded
+from snapcube.backends import Array, LastPlan, repeater, to_host, uploaded
 from snapcube.cube import Cube
 from snapcube.devices import Device
 from snapcube.frontend import Frontend
+from snapcube.frontend.compensation import Compensated, Compensation
+from snapcube.frontend.noise import SensorNoise, noise_step
+from snapcube.frontend.parallax import Apertures, Geometry
+from snapcube.frontend.video import Accumulator, Gathered
 from snapcube.measurement import Measurement
 from snapcube.optics import Optics
-from snapcube.solvers.base import Progress, Solution
+from snapcube.solvers.base import Progress, Solver
 from snapcube.solvers.choice import Choice
+
+_PLANS_KEPT = 2  # each noise level has its own, and they are large
+
+
+class Sensor:
+    """A frontend, with what is known of its noise."""
+
+    def __init__(self, frontend: Frontend) -> None:
+        self.frontend, self.noise = frontend, SensorNoise(frontend.calibration, frontend.gains)
+        self._accumulator = Accumulator(self.noise)
+
+    def correct(self, counts: Array, may_clip: bool) -> tuple[Array, Array | None, Array | None]:
+        found = self.frontend.correct(counts, may_clip)
+        return found.views, found.valid, found.saturated
+
+    def gather(
+        self, counts: Array, may_clip: bool, amplification: float, last: Gathered | None
+    ) -> tuple[Gathered, Array | None, Array | None]:
+        views, valid, saturated = self.correct(counts, may_clip)
+        return self._accumulator(views, amplification, last), valid, saturated
+
+
+class Memory(NamedTuple):
+    """What a stream's next frame starts from."""
+
+    gathered: Gathered | None = None
+    geometry: Geometry | None = None
+    noise_step: int | None = None
+    solver: Any = ()
+
+
+class _Solved(NamedTuple):
+    coefficients: Array
+    uncertainty: Array | None
+    marks: Compensated  # without its views
+
+
+@dataclass(frozen=True, eq=False)
+class _Method:
+    """For one level of noise."""
+
+    compensate: Compensation
+    solver: Solver
+
+    def of_counts(self, sensor: Sensor, counts: Array, may_clip: bool) -> _Solved:
+        return self.of_views(*sensor.correct(counts, may_clip))
+
+    def of_views(self, *given: Any) -> _Solved:
+        return self.continuing(None, *given)[0]
+
+    def continuing(self, memory: Any, *given: Any) -> tuple[_Solved, Any]:
+        found = self.compensate(*given)
+        solution = self.solver.solve(found.measurement, memory)
+        marks = found._replace(views=None, known=None, saturated=None)
+        return _Solved(solution.coefficients, solution.uncertainty, marks), solution.memory
+
+
+def _method(
+    choice: Choice,
+    optics: Optics,
+    apertures: Apertures | None,
+    device: Device,
+    progress: Progress | None,
+    step: int,
+) -> _Method:
+    optics = optics.noisier(step)
+    solver = choice.solver(optics, device)
+    solver.progress = progress
+    return _Method(Compensation(optics, apertures), solver)
 
 
 class Reconstruction:
     def __init__(
-        self, choice: Choice, optics: Optics, device: Device, progress: Progress | None
+        self,
+        choice: Choice,
+        optics: Optics,
+        apertures: Apertures | None,
+        device: Device,
+        progress: Progress | None,
     ) -> None:
-        self.solver, self.optics, self._on = choice.solver(optics, device), optics, device.on
-        self._choice, self._device = choice, device
-        self.solver.progress = progress
+        device = replace(device, open_engine=cache(device.open_engine))
+        self.optics, self._on = optics, device.on
+        self._through = partial(
+            Reconstruction, choice, apertures=apertures, device=device, progress=progress
+        )
+        self._at = lru_cache(_PLANS_KEPT)(
+            partial(_method, choice, optics, apertures, device, progress)
+        )
+        self._basis = self._at(1).solver.basis
         self._info = {"method": choice.method}
         if choice.model:
             self._info["model"] = choice.model.fingerprint
@@ -29,35 +116,66 @@ class Reconstruction:
 
     def through(self, optics: Optics) -> "Reconstruction":
         """The same method, for other optics."""
-        return Reconstruction(self._choice, optics, self._device, self.solver.progress)
+        return self._through(optics)
 
-    def of_views(self, views: np.ndarray) -> Cube:
+    def of_views(self, views: np.ndarray, info: dict[str, Any] | None = None) -> Cube:
+        """Views have no counts, so they are taken to have the noise that the optics state."""
         with uploaded(views, self._on) as there:
-            return self._cube(*self._repeater(views.shape[1:], self._on)(self._solve_views, there))
+            solved = self._repeater(views.shape[1:], self._on)(self._at(1).of_views, there)
+        return self._cube(solved, info)
 
-    def of_counts(self, frontend: Frontend, counts: np.ndarray, memory: Any) -> tuple[Cube, Any]:
-        """The cube, and the next frame's `memory`, as `Solver.solve` takes it."""
-        repeat = self._repeater(frontend.calibration.view_shape, self._on)
+    def of_counts(
+        self,
+        sensor: Sensor,
+        counts: np.ndarray,
+        gain_db: float | None = None,
+        memory: Memory | None = None,
+        info: dict[str, Any] | None = None,
+    ) -> tuple[Cube, Memory | None]:
+        """The cube, and in a stream the next frame's `memory`."""
+        calibration = sensor.frontend.calibration
+        repeat = self._repeater(calibration.view_shape, self._on)
+        amplification = sensor.noise.amplification(gain_db)
+        noise = sensor.noise.ratio(counts, amplification)
         with uploaded(counts, self._on) as there:
-            given = frontend, there, frontend.may_clip(counts)
+            given = there, sensor.frontend.may_clip(counts)
             if memory is None:
-                solution = Solution(*repeat(self._solve_counts, *given))
-            else:  # the solver looks for a cut, and repeats its own tiles
-                solution = self.solver.solve(frontend.correct(*given[1:]), memory)
-        cube = self._cube(solution.coefficients, solution.uncertainty)
-        cube.info["calibration"] = frontend.calibration.fingerprint
-        return cube, solution.memory
+                solved = repeat(self._at(noise_step(noise)).of_counts, sensor, *given)
+            else:
+                gathered = repeat(sensor.gather, *given, amplification, memory.gathered)
+                solved, memory = self._continue(repeat, noise, memory, *gathered)
+        return self._cube(solved, {"calibration": calibration.fingerprint, **(info or {})}), memory
 
-    def _solve_counts(self, frontend: Frontend, counts: Array, may_clip: bool) -> tuple[Array, ...]:
-        return self._solve(frontend.correct(counts, may_clip))
+    def _continue(
+        self, repeat: Callable[..., Any], noise: float, last: Memory, gathered: Gathered, *masks: Any
+    ) -> tuple[_Solved, Memory]:
+        step = 1
+        if noise_step(noise, last.noise_step) > 1:  # only then is it worth waiting for a GPU
+            continues, share = (float(to_host(v)) for v in (gathered.continues, gathered.noise))
+            step = noise_step(noise * share, last.noise_step if continues else None)
+        geometry = last.geometry._replace(weight=gathered.continues) if last.geometry else None
+        method, given = self._at(step), (gathered.views, *masks, geometry)
+        if method.solver.has_memory:  # it looks for a cut, and repeats its own tiles
+            solved, state = method.continuing(last.solver, *given)
+        else:
+            solved, state = repeat(method.of_views, *given), ()
+        return solved, Memory(gathered, solved.marks.geometry, step, state)
 
-    def _solve_views(self, views: Array) -> tuple[Array, ...]:
-        return self._solve(Measurement(views))
+    def compensated(self, measurement: Measurement, noise: float = 1.0) -> Compensated:
+        """What the solver would be given."""
+        masks = measurement.valid, measurement.saturated
+        return self._at(noise_step(noise)).compensate(measurement.views, *masks)
 
-    def _solve(self, measurement: Measurement) -> tuple[Array, ...]:
-        solution = self.solver.solve(measurement, None)
-        return solution.coefficients, solution.uncertainty
-
-    def _cube(self, coefficients: Array, uncertainty: Array | None) -> Cube:
-        basis, nm = self.solver.basis, self.optics.wavelengths_nm
-        return Cube(coefficients, basis, nm, "radiance", uncertainty, self._info)
+    def _cube(self, solved: _Solved, info: dict[str, Any] | None) -> Cube:
+        coefficients, uncertainty, marks = solved
+        return Cube(
+            coefficients,
+            self._basis,
+            self.optics.wavelengths_nm,
+            "radiance",
+            uncertainty,
+            self._info | (info or {}),
+            valid=marks.valid,
+            parallax=marks.parallax,
+            checks=dict(marks.checks),
+        )

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from snapcube.optics.description import NOISE_FLOOR
 from snapcube.optics.fourier import fast_shape, frequencies, shift
 from snapcube.optics.wiener import MISMATCH, SMALLEST_REACH, lower_half
 from snapcube.prior import Prior
 
-_NOISE_FLOOR = 1e-4
 
 
 class Canvas:
@@ -41,7 +41,7 @@ class Canvas:
         identity = torch.eye(optics.shape[2], dtype=optics.dtype, device=optics.device)
         seen = optics @ self._covariance
         expected = seen @ optics.mT * (1 + MISMATCH**2 * identity)
-        gains = torch.linalg.solve(expected + noise_sigma.clamp(_NOISE_FLOOR) ** 2 * identity, seen)
+        gains = torch.linalg.solve(expected + noise_sigma.clamp(NOISE_FLOOR) ** 2 * identity, seen)
         return gains.mT.float()[self._mirrored]
 
     def render(self, transfers: Tensor, scenes: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""What an array's network gets from scenes with depth and glints, once the frontend is done."""
+"""What the frontend hands an array's network from scenes with depth, glints and motion."""
 
 from collections.abc import Callable, Iterator
 
@@ -8,11 +8,20 @@ import numpy as np
 from snapcube.frontend.compensation import Compensation
 from snapcube.frontend.parallax import Apertures
 from snapcube.optics import Optics
-from snapcube.synthetic.layers import random_glints, random_layers, seen_from
+from snapcube.synthetic.layers import random_cover, random_glints, random_layers, seen_from
 from snapcube_export.training.cameras import add_noise
 
-_GLINT_SHARE, _LAYERED_SHARE = 0.35, 0.75
+_GLINT_SHARE, _LAYERED_SHARE, _MOVING_SHARE = 0.35, 0.75, 0.25
 _GLINT_RIM = np.ones((7, 7), np.uint8)
+
+
+def as_in_video(views: np.ndarray, optics: Optics, rng: np.random.Generator) -> np.ndarray:
+    """Now and then, with more noise on one object: a stream gathers no light where things move."""
+    if rng.random() > _MOVING_SHARE:
+        return views
+    moving = cv2.GaussianBlur(random_cover(views.shape[1:], rng), (0, 0), 3)
+    sigma = np.float32(rng.uniform(1, 3.2)) * optics.noise_sigma[:, None, None]
+    return views + moving * sigma * rng.standard_normal(views.shape, np.float32)
 
 
 def compensated_pairs(

@@ -15,7 +15,7 @@ from snapcube.solvers.admm import working_level
 from snapcube_export.networks.unet import double
 from snapcube_export.training.cameras import in_any_light
 from snapcube_export.training.course import Course
-from snapcube_export.training.depth import compensated_pairs
+from snapcube_export.training.depth import as_in_video, compensated_pairs
 from snapcube_export.training.doubt import DoubtingCourse
 from snapcube_export.training.losses import spectral_loss
 from snapcube_export.training.replay import Replay
@@ -43,8 +43,8 @@ class RefinerCourse(DoubtingCourse):
     ) -> Iterator[tuple[np.ndarray, ...]]:
         deep = _DEEP_SCENES if optics.kind == "array" else 0
         everywhere = np.ones((1, _SCENE_SIDE, _SCENE_SIDE), bool)
-        for pair in self.pairs(optics, _SCENE_SIDE, _SCENES_PER_CAMERA - deep, rng):
-            yield *pair, everywhere
+        for views, scene in self.pairs(optics, _SCENE_SIDE, _SCENES_PER_CAMERA - deep, rng):
+            yield (as_in_video(views, optics, rng) if deep else views), scene, everywhere
         if deep:
             yield from compensated_pairs(optics, self.scenes, _SCENE_SIDE, deep, rng)
 

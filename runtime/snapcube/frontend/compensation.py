@@ -5,16 +5,22 @@ from typing import NamedTuple
 from snapcube.backends import Array, namespace
 from snapcube.frontend.glints import Glints
 from snapcube.frontend.parallax import SMALLEST_SIDE, Aligner, Apertures, Geometry
+from snapcube.measurement import Measurement
 from snapcube.optics import Optics
 
 
 class Compensated(NamedTuple):
     views: Array  # (C, H, W), for the solver
     known: Array | None  # (C, H, W) bool: false where the solver has to fill a gap
+    saturated: Array | None  # (C, H, W) bool: those of the gaps that were clipped
     valid: Array | None  # (H, W) bool, on the cube's grid
     parallax: Array | None
     checks: list[tuple[str, Array]]  # each flag that may be raised, and whether it is
     geometry: Geometry | None
+
+    @property
+    def measurement(self) -> Measurement:
+        return Measurement(self.views, self.known, self.saturated)
 
 
 class Compensation:
@@ -39,7 +45,8 @@ class Compensation:
             views = self._glints(views, valid, saturated)
         if self._align is None or is_small:
             sound = None if valid is None else xp.all(self._optics.aligned(valid), axis=0)
-            return Compensated(views, valid, sound, None, checks, None)
+            return Compensated(views, valid, saturated, sound, None, checks, None)
         found = self._align(views, valid, saturated, last)
         checks += [("misaligned", found.misaligned), ("blocked", found.blocked)]
-        return Compensated(found.views, None, found.valid, found.parallax, checks, found.geometry)
+        marks = found.valid, found.parallax, checks, found.geometry
+        return Compensated(found.views, None, None, *marks)

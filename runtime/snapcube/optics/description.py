@@ -22,7 +22,9 @@ from snapcube.optics.wiener import MISMATCH, WienerFilter
 from snapcube.tiling import Shape, Window
 
 MAX_VIEWS, MAX_BANDS, MAX_PSF_SIDE = 64, 1024, 1025
-_NOISE_FLOOR = 1e-4  # of white; keeps noise-free optics invertible
+# Of white. No PSF or flat field is known better, so even a quiet frame differs this much from the
+# model. Solvers that are told of less amplify that error, and take longer to settle.
+NOISE_FLOOR = 1e-3
 # A filter rings at the border if it reads colour from edges, or amplifies more than this. What lies
 # beyond is then solved for.
 _RINGING_GAIN, _BORDER_SWEEPS = 25.0, 20
@@ -128,7 +130,7 @@ class Optics:
 
     @property
     def floored_noise(self) -> np.ndarray:
-        return np.maximum(self.noise_sigma, _NOISE_FLOOR * self.white_levels)
+        return np.maximum(self.noise_sigma, NOISE_FLOOR * self.white_levels)
 
     def levels(self, spectrum: np.ndarray) -> np.ndarray:
         """What each view reads from a scene that has this spectrum everywhere."""

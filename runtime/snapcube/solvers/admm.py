@@ -5,7 +5,6 @@ comes closest to those gradients while it agrees with the measurement.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -23,7 +22,6 @@ _THRESHOLD = 0.04
 _EDGE = 0.02  # gradients much larger than this are hardly shrunk
 _LEAK = 1e-4  # holds the frequencies that gradients say nothing about
 _NOISE_SCALE = 2.0
-_LEAST_NOISE = 1e-3  # of white; told of less, the steps need more iterations than they get
 _ERROR = 0.02  # of a coefficient, once a few iterations are done
 LEVEL_OVER_PEAK = 2.5
 
@@ -48,8 +46,6 @@ class Admm:
     def __init__(
         self, optics: Optics, basis: np.ndarray, frame: Shape, on: Array, multiple: int = 1
     ) -> None:
-        noise = np.maximum(optics.noise_sigma, _LEAST_NOISE * optics.white_levels)
-        optics = replace(optics, noise_sigma=noise)
         self.operator, self._rank = optics.operator(basis, frame, multiple, on), basis.shape[1]
         self._pull = self.operator.pull(_variance, _NOISE_SCALE)
 

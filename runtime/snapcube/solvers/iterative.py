@@ -25,6 +25,8 @@ class _Memory(NamedTuple):
 
 
 class IterativeSolver(Solver):
+    has_memory = True
+
     def __init__(
         self, optics: Optics, basis: np.ndarray, halo: int, longest_tile: int, multiple: int = 1
     ) -> None:

@@ -45,14 +45,18 @@ def filled(shape: tuple[int, ...], outline: np.ndarray) -> np.ndarray:
     return cv2.GaussianBlur(cover, (0, 0), _EDGE_PX)
 
 
+def random_cover(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    outline = random_outline(rng.uniform(0.12, 0.35) * min(shape), rng)
+    return filled(shape, outline + rng.uniform(0.2, 0.8, 2) * shape[::-1])
+
+
 def random_layers(cubes: Sequence[np.ndarray], rng: np.random.Generator) -> list[Layer]:
     """A slanted background, and a nearer object cut from each further cube."""
     shape, depth = cubes[0].shape[1:], rng.uniform(-7, 3)
     layers = [Layer(cubes[0], plane(shape, depth, *rng.normal(0, 2, 2)))]
     for cube in cubes[1:]:
         depth += rng.uniform(1, 9)
-        outline = random_outline(rng.uniform(0.12, 0.35) * min(shape), rng)
-        cover = filled(shape, outline + rng.uniform(0.2, 0.8, 2) * shape[::-1])
+        cover = random_cover(shape, rng)
         layers.append(Layer(cube, plane(shape, depth, *rng.normal(0, 1, 2)), cover))
     return layers
 

@@ -130,6 +130,7 @@ def _active(held: Recording) -> Iterator[Recording]:
 
 
 def _agree(found: Array, expected: Array) -> bool:
+    found, expected = found.astype(np.float32), expected.astype(np.float32)  # some are masks
     return bool(cupy.abs(found - expected).max() <= _TOLERANCE * cupy.abs(expected).max())
 
 

@@ -10,10 +10,12 @@ from snapcube.frontend.pyramid import as_float, finer, frame_mean, pooled
 from snapcube.optics import Optics
 
 _CONTRAST = 0.12
+_NOISE_GAIN = 2.5
+_FAINT = 0.25
 _WINDOW = 4  # cells
-_LEAST_CORRELATION, _LEAST_OVERALL = 0.15, 0.2
-_EDGES, _EDGES_OVERALL = 0.06, 0.01  # the energy below which a surface counts as even
-_NOTABLE = 0.03  # of the frame: more than this raises a flag
+_LEAST_CORRELATION, _LEAST_OVERALL = 0.2, 0.28
+_EDGES, _EDGES_OVERALL = 0.03, 0.002  # the energy below which a surface counts as even
+_NOTABLE = 0.02  # of the frame: more than this raises a flag
 _DARKEST = 0.005  # of the brightest view, behind filters that leak nothing
 _LIT_SIGMAS = 10
 _FAINTEST_PICTURE = 0.07  # of the contrast that the other views have
@@ -39,7 +41,9 @@ class Comparison:
     def __call__(self, views: Array, light: Array, known: Array, noise: Array) -> Agreement:
         """`views` are sharpened, and `light` is as it was measured. `noise` is that of a slope."""
         xp, fast = namespace(views), kernels(views)
-        features = edge_features(views - fast.box_mean(views), slope_variance(views, noise) + (_CONTRAST * (views + 0.2)) ** 2, known, signed=False)
+        features = edge_features(views - fast.box_mean(views), slope_variance(views, _NOISE_GAIN * noise) + (_CONTRAST * (views + 0.2)) ** 2, known, signed=False)
+        length = xp.sqrt(xp.sum(features * features, axis=0))
+        features = features * xp.clip((length - _FAINT) / _FAINT, 0.0, 1.0)
         features = xp.take(features, like(self._order, views), axis=1)
         shared = xp.sum(features[:, 1:, ...] * features[:, :-1, ...], axis=0)
         energy = xp.sum(features * features, axis=0)
@@ -56,8 +60,9 @@ class Comparison:
         overall = frame_mean(shared), frame_mean(energy)
         failed = xp.any(disagree(*overall, _LEAST_OVERALL, _EDGES_OVERALL))
         white = like(self._white, views)
-        dark = self._dark(pooled(light, _WINDOW) / white, noise / white)
-        blank = _shows_no_picture(views * known, known)
+        light, noise = pooled(light, _WINDOW) / white, noise / white
+        dark = self._dark(light, noise)
+        blank = xp.any(self._dark(frame_mean(light), noise / 10)) | _shows_no_picture(views, known)
         doubtful = as_float(apart | dark | failed | blank)
         return Agreement(
             finer(doubtful, views, _WINDOW) > 0.25,
@@ -69,7 +74,7 @@ class Comparison:
     def _dark(self, light: Array, noise: Array) -> Array:
         xp = namespace(light)
         brightest = xp.max(light, axis=0, keepdims=True)
-        lit = (brightest > frame_mean(brightest) / 2) & (brightest > xp.max(noise))
+        lit = (brightest > frame_mean(brightest) / 3) & (brightest > xp.max(noise))
         return lit & xp.any(light < like(self._darkest, light) * brightest, axis=0, keepdims=True)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from snapcube.backends import Array, LastPlan, kernels, like, namespace
 from snapcube.exposure import NOMINAL_LEVEL, peak_level
 from snapcube.frontend.parallax.agreement import Comparison
-from snapcube.frontend.parallax.baselines import Apertures, Fit, fit_baselines
+from snapcube.frontend.parallax.baselines import Apertures, fit_baselines
 from snapcube.frontend.parallax.features import ORIENTATION, edge_features, slope_variance, slopes
 from snapcube.frontend.parallax.halos import Halos
 from snapcube.frontend.parallax.matching import match
@@ -25,8 +25,9 @@ _DEPTH_EDGE = 2.0
 class Geometry(NamedTuple):
     """What the next frame of a stream starts from."""
 
-    fit: Fit
+    baselines: Array  # (C, 2)
     steps: Array  # (1, h, w): the parallax of each cell
+    weight: Array | float = 1.0  # 0 if the scene has changed since
 
 
 class Aligned(NamedTuple):
@@ -63,7 +64,7 @@ class Aligner:
         seen = as_float(fast.box_mean(lost) < 1e-3)
 
         geometry = self._measure(edge_features(sharp, slope_variance(sharp, noise), seen), last)
-        baselines, steps = geometry.fit.baselines, geometry.steps
+        baselines, steps = geometry.baselines, geometry.steps
         moves = baselines / (self._apertures.longest or 1)  # bins, for each step
 
         def lined_up(cells: Array) -> Array:
@@ -110,11 +111,11 @@ class Aligner:
     def _measure(self, features: Array, last: Geometry | None) -> Geometry:
         xp, longest = namespace(features), self._apertures.longest
         cells = xp.stack([coarser(each) for each in xp.unstack(features[ORIENTATION, ...])])
-        fit = fit_baselines(cells, self._apertures, last.fit if last else None)
+        fit = fit_baselines(cells, self._apertures, last.baselines if last else None)
         if not longest:  # behind a beam splitter
-            return Geometry(fit, xp.zeros_like(cells[0, :1, ...]))
+            return Geometry(fit.baselines, xp.zeros_like(cells[0, :1, ...]))
         reach = min(_MOST_STEPS, min(features.shape[-2:]) // 4)
         steps = like(np.arange(-reach, reach + 1, dtype=np.float32), features)
         steps = steps + xp.round(fit.typical * (2 * longest))
-        found, _ = match(features, steps, fit.baselines / longest, last.steps if last else None)
-        return Geometry(fit, found)
+        earlier = (last.steps, last.weight) if last else ()
+        return Geometry(fit.baselines, match(features, steps, fit.baselines / longest, *earlier))

@@ -19,8 +19,7 @@ _LEAST_SUPPORT = 0.03
 _TOLERANCE, _RELATIVE_TOLERANCE = 0.3, 0.1  # cells; and of the displacement
 _REGULAR_ODDS = 1.3  # in favour of apertures that lie on a grid
 _REGULAR_ERROR = 0.1  # cells by which a fit must differ from the grid, to be believed
-_TRUST = 0.05  # in the proposal, against the patches' squared parallax
-_LAST_WEIGHT = 0.7  # of what earlier frames of a stream showed
+_PROPOSAL_WEIGHT = 0.05  # against the patches' squared parallax
 
 
 class Apertures(NamedTuple):
@@ -49,21 +48,23 @@ class Apertures(NamedTuple):
 
 class Fit(NamedTuple):
     baselines: Array  # (C, 2)
-    evidence: Array  # for them: the sum of the patches' squared parallax
     typical: Array  # parallax, in cells
 
 
-def fit_baselines(features: Array, apertures: Apertures, last: Fit | None) -> Fit:
-    """From (F, C, h, w) features. Each patch's displacements are one multiple of the baselines."""
+def fit_baselines(features: Array, apertures: Apertures, last: Array | None) -> Fit:
+    """From (F, C, h, w) features. Each patch's displacements are one multiple of the baselines.
+
+    The `last` frame's baselines hold until a frame shows better ones.
+    """
     xp = namespace(features)
     moves, weights = _patch_displacements(features)
     if apertures.baselines is None:
-        baselines, evidence = _consensus(moves, weights, apertures, last)
+        baselines = _consensus(moves, weights, apertures, last)
     else:
-        baselines, evidence = like(apertures.baselines.astype(np.float32), moves), xp.sum(weights)
+        baselines = like(apertures.baselines.astype(np.float32), moves)
     parallax, agreement = _projected(moves, baselines)
     weights = xp.mean(weights * agreement, axis=-1) ** 2
-    return Fit(baselines, evidence, xp.sum(weights * parallax) / (xp.sum(weights) + 1e-3))
+    return Fit(baselines, xp.sum(weights * parallax) / (xp.sum(weights) + 1e-3))
 
 
 def _patch_displacements(features: Array) -> tuple[Array, Array]:
@@ -116,49 +117,53 @@ def _projected(moves: Array, baselines: Array) -> tuple[Array, Array]:
     return parallax, xp.exp(-missed / (2 * tolerance))
 
 
-def _consensus(
-    moves: Array, weights: Array, apertures: Apertures, last: Fit | None
-) -> tuple[Array, Array]:
+def _consensus(moves: Array, weights: Array, apertures: Apertures, last: Array | None) -> Array:
     """Every patch proposes baselines, as the grid does. The best proposal is then refined."""
     xp, regular = namespace(moves), like(apertures.regular, moves)
-    count, grids = moves.shape[0], regular.shape[0]
+    expected = xp.concat([regular[:1, ...] if last is None else last[None, ...], regular])
     size = xp.sqrt(xp.sum(regular[0, ...] ** 2))
-
-    def normalised(baselines: Array) -> Array:
-        length = xp.sqrt(xp.sum(baselines * baselines, axis=(-2, -1), keepdims=True))
-        return baselines * (size / (length + 1e-9))
-
-    def best_of(proposals: Array, scores: Array) -> Array:
-        return xp.take(proposals, xp.reshape(xp.argmax(scores), (1,)), axis=0)[0, ...]
-
-    proposals = xp.concat([regular, normalised(moves)])
-    unmoved = _projected(moves, xp.zeros_like(regular[0, ...]))[1]
-    explained = xp.mean(weights * (_projected(moves, proposals)[1] - unmoved), axis=-1)
-    votes = np.vstack([np.full((grids, count), _REGULAR_ODDS), 1 - np.eye(count)])
-    support = xp.sum(xp.clip(explained, 0.0, None) ** 2 * like(votes.astype("f4"), moves), axis=-1)
-    apart = xp.sum((proposals[:, None, ...] - proposals[:, :, None, :]) ** 2, axis=-1)
-    apart = apart + like(np.eye(regular.shape[1], dtype=np.float32), moves)
-    possible = as_float(xp.min(apart, axis=(1, 2)) > _CLOSEST**2)
-    usual = np.r_[1.3, [1] * (grids - 1), [0] * count].astype(np.float32) * _LEAST_SUPPORT
-    proposal = baselines = best_of(proposals, possible * support + like(usual, moves))
-
+    proposals = xp.concat([expected, _scaled(moves, size)])
+    baselines = proposal = _best(proposals, _support(proposals, moves, weights))
     for _ in range(2):
         parallax, agreement = _projected(moves, baselines)
         weighted = (weights * agreement * parallax[:, None])[..., None]
         information = xp.sum(weighted * parallax[:, None, None], axis=0)
-        pull = xp.sum(weighted * moves, axis=0)
-        baselines = normalised((pull + _TRUST * proposal) / (information + _TRUST))
-    evidence = xp.mean(information)
-    typical = evidence / (xp.mean(xp.sum(weights * agreement, axis=0)) + 1e-9)
+        pull = xp.sum(weighted * moves, axis=0) + _PROPOSAL_WEIGHT * proposal
+        baselines = _scaled(pull / (information + _PROPOSAL_WEIGHT), size)
 
-    signed = xp.concat([regular, -regular])
-    nearest = best_of(signed, xp.sum(signed * baselines, axis=(1, 2)))
+    # What moves the typical patch by next to nothing is more likely an error of the fit.
+    typical = xp.sum(information) / (xp.sum(weights * agreement) + 1e-9)
+    expected = xp.concat([expected, -expected])
+    nearest = _best(expected, xp.sum(expected * baselines, axis=(1, 2)))
     departure = (xp.mean((baselines - nearest) ** 2) * typical) ** 2
     baselines = nearest + (baselines - nearest) * departure / (departure + _REGULAR_ERROR**4)
     # Nearer things move along the layout's columns, as they do behind lenses on one sensor.
-    along = regular[0, ...] * like(np.array([1, 0.01], np.float32), moves)
-    baselines = baselines * (2 * as_float(xp.sum(baselines * along) >= 0) - 1)
-    if last is None:
-        return baselines, evidence
-    earlier = _LAST_WEIGHT * last.evidence + 1e-6
-    return normalised(evidence * baselines + earlier * last.baselines), evidence + earlier
+    along = regular[0, ...] + 0.1 * regular[2, ...]
+    along = along * like(np.array([1, 0.01], np.float32), moves)
+    return baselines * (2 * as_float(xp.sum(baselines * along) >= 0) - 1)
+
+
+def _support(proposals: Array, moves: Array, weights: Array) -> Array:
+    """How much each proposal explains that no parallax at all does not. The patches' come last."""
+    xp, count = namespace(moves), moves.shape[0]
+    expected = proposals.shape[0] - count
+    unmoved = _projected(moves, xp.zeros_like(moves[0, ...]))[1]
+    explained = xp.mean(weights * (_projected(moves, proposals)[1] - unmoved), axis=-1)
+    votes = np.vstack([np.full((expected, count), _REGULAR_ODDS), 1 - np.eye(count)])
+    support = xp.sum(xp.clip(explained, 0.0, None) ** 2 * like(votes.astype("f4"), moves), axis=-1)
+    apart = xp.sum((proposals[:, None, ...] - proposals[:, :, None, :]) ** 2, axis=-1)
+    apart = apart + like(np.eye(moves.shape[1], dtype=np.float32), moves)
+    possible = as_float(xp.min(apart, axis=(1, 2)) > _CLOSEST**2)
+    head_start = np.r_[_REGULAR_ODDS, [1] * (expected - 1), [0] * count] * _LEAST_SUPPORT
+    return possible * support + like(head_start.astype(np.float32), moves)
+
+
+def _scaled(baselines: Array, size: Array) -> Array:
+    xp = namespace(baselines)
+    length = xp.sqrt(xp.sum(baselines * baselines, axis=(-2, -1), keepdims=True))
+    return baselines * (size / (length + 1e-9))
+
+
+def _best(proposals: Array, scores: Array) -> Array:
+    xp = namespace(proposals)
+    return xp.take(proposals, xp.reshape(xp.argmax(scores), (1,)), axis=0)[0, ...]

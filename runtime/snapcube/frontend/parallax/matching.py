@@ -17,8 +17,10 @@ _BOX = 1
 _VIEWS_POWER = 1.0
 
 
-def match(features: Array, steps: Array, moves: Array, last: Array | None) -> tuple[Array, Array]:
-    """(1, H / 2, W / 2): the best of the (D,) consecutive `steps`, to a fraction; and its cost.
+def match(
+    features: Array, steps: Array, moves: Array, last: Array | None = None, weight: Array = 1.0
+) -> Array:
+    """(1, H / 2, W / 2): the best of the (D,) consecutive `steps`, to a fraction of one.
 
     One step moves each of the (F, C, H, W) features by the (C, 2) pixels in `moves`. `last` is
     where to stay, in steps, if the frame does not say otherwise.
@@ -31,7 +33,7 @@ def match(features: Array, steps: Array, moves: Array, last: Array | None) -> tu
     unit, steps = (views - 1) / views * (4 / views) ** _VIEWS_POWER, steps[:, None, None]
     above = coarser(costs) * (_LEVEL_GAIN / unit)
     if last is not None:
-        above = above + _LAST_BIAS * xp.clip(xp.abs(steps - coarser(last)), None, 2.0)
+        above = above + _LAST_BIAS * weight * xp.clip(xp.abs(steps - coarser(last)), None, 2.0)
     bias = _ZERO_BIAS * xp.clip(xp.abs(steps), None, 4.0)
     total = finer(unit * (_message(above) + bias), costs) + costs
     best = xp.clip(_lowest(total), 1, steps.shape[0] - 2)
@@ -46,7 +48,7 @@ def match(features: Array, steps: Array, moves: Array, last: Array | None) -> tu
     pull = pooled(curvature * (whole - layers) + (before - after) / 2)
     weights = xp.clip(pooled(curvature), 0.0, None) + 1e-4
     fraction = _shrunk(pull, weights, _FRACTION_NOISE, _LEAST_FRACTION, 0.75)
-    return layers + finer(fraction, layers), at
+    return layers + finer(fraction, layers)
 
 
 def _message(costs: Array) -> Array:
