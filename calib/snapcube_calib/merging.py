@@ -17,6 +17,7 @@ from snapcube_calib.sensor import clipping_level, repaired
 _LONE_RATIO, _SPIKE_RATIO = 25, 5
 _HOT_SHARE = 0.7  # of the wavelengths
 _EXPOSURE_TOLERANCE = 0.15
+_BEYOND_NOISE = 8  # standard deviations
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class _Exposure:
     path: Path
     time: float
     signal: np.ndarray  # counts above the background
+    floor: float  # the noise of a pixel that has no light
     noise: np.ndarray
     full: np.ndarray
     spiky: np.ndarray
@@ -73,11 +75,12 @@ class Merger:
         signal = (signal - level) * usable
         around = bayer.median_by_place(signal, 3) if self.cell else cv2.medianBlur(signal, 5)
         beside = brightest_beside(signal, 2 if self.cell else 1).clip(0)
-        noise = np.sqrt(max(spread, model.read) ** 2 + model.shot * around.clip(0))
+        floor = max(spread, model.read)
+        noise = np.sqrt(floor**2 + model.shot * around.clip(0))
         spiky = signal - around > _SPIKE_RATIO * (beside - around).clip(0) + 6 * noise
         faulty = ~usable | (signal > _LONE_RATIO * beside + 8 * noise)
         return _Exposure(
-            cutout.path, cutout.time, signal, noise, cutout.counts >= limit, spiky, faulty
+            cutout.path, cutout.time, signal, floor, noise, cutout.counts >= limit, spiky, faulty
         )
 
     def _merge_one(
@@ -111,12 +114,22 @@ class Merger:
         self, group: list[_Exposure], rates: np.ndarray, valid: list[np.ndarray]
     ) -> None:
         """Each exposure must agree with the next, on the pixels that both measure well."""
+        model = self._calibration.noise
         for at, after in pairwise(range(len(group))):
-            noise = group[at].noise / group[at].time
-            both = valid[at] & valid[after] & (rates[at] + rates[after] > 6 * noise)
+            pair = group[at], group[after]
+            times = np.array([each.time for each in pair])[:, None, None]
+            rough = _weighted(rates[at : after + 1], times).clip(0)
+            variances = np.array([each.floor**2 for each in pair])[:, None, None]
+            variances = (variances + model.shot * rough * times) / times**2
+            # Pixels are picked by the mean that is independent of the two's difference. Any other
+            # picks those whose noise is upward in the short exposure, all over a faint halo.
+            noise = pair[0].floor / pair[0].time
+            bright = _weighted(rates[at : after + 1], 1 / variances.clip(1e-30)) > 3 * noise
+            bright |= rates[at] > _BEYOND_NOISE * noise  # gamma lifts the short one alone
+            both = valid[at] & valid[after] & bright
             short, long = rates[at][both].sum(), rates[after][both].sum()
-            # Picking the bright pixels favours those whose noise is upward.
-            allowed = noise[both].sum() / 2 + 6 * np.linalg.norm(noise[both])
+            # Rounding, or clipping at zero, can move the background by a part of its noise.
+            allowed = both.sum() * noise / 2 + 6 * np.sqrt(variances[:, both].sum())
             if abs(long - short) > max(_EXPOSURE_TOLERANCE * max(long, short), allowed):
                 raise SnapcubeError(
                     f"{group[after].path} is {long / max(short, 1e-9):.2f} times as bright as "
