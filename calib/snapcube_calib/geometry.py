@@ -12,6 +12,7 @@ from snapcube.errors import SnapcubeError
 from snapcube.frontend.registration import Registration, register, transform
 from snapcube.optics import Optics
 from snapcube_calib.captures import Captures, Shot
+from snapcube_calib.clipping import check_clipping
 from snapcube_calib.findings import Findings
 from snapcube_calib.naming import about
 from snapcube_calib.sensor import clipping_level, mean_frame, repaired
@@ -30,15 +31,16 @@ class Chart:
         self.path = shots[0].path if len(shots) == 1 else shots[0].path.parent
         self._squares = captures.description.chart_squares
         frame = mean_frame(captures, shots, calibration)
-        self._images, self._known = [], []
+        self._images, self._known, self._clips = [], [], False
         for window in calibration.layout.windows:
             usable = calibration.usable[window]
             flat = np.where(usable, calibration.flat[window], np.float32(1))
             self._images.append(repaired((frame[window] - calibration.dark[window]) / flat, usable))
             # Scattered bad pixels are mended well enough; unlit corners are not.
             self._known.append(cv2.medianBlur(usable.astype(np.uint8), 3) > 0)
-            if (frame[window][usable] >= clipping_level(calibration)).mean() > 0.05:
-                raise SnapcubeError(f"{self.path} is saturated; shorten the exposure")
+            room = (clipping_level(calibration) - calibration.dark[window]).clip(1)
+            with about(self.path):
+                self._clips |= check_clipping((frame[window] - calibration.dark[window]) / room)
 
     def register(self, calibration: Calibration, is_new: bool, findings: Findings) -> Calibration:
         """With nothing known of the optics."""
@@ -63,6 +65,10 @@ class Chart:
                 raise SnapcubeError(f"{self.path}: cannot register view {view}: {cause}")
             assert isinstance(best, Registration)
             found.append(best)
+        if self._clips:
+            findings.advice.append(
+                "The chart clips up to its edges, which may shift them. Capture it with less light."
+            )
         if shifted:
             findings.advice.append(
                 "The scene has too little detail for more than shifting the views. That suits a "

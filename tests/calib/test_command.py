@@ -142,7 +142,7 @@ FAULTS = {
     r"chart is missing": lambda f, b: shutil.rmtree(f / "chart"),
     r"chart holds no frames": lambda f, b: (f / "chart" / "00.tif").unlink(),
     r"00\.tif: cannot register view 1.*chart": saved("chart/00.tif", lambda b: b.grey()),
-    r"00\.tif is saturated": saved("chart/00.tif", lambda b: 3 * b.grey(b.chart())),
+    r"00\.tif: .* is saturated.*halve": saved("chart/00.tif", lambda b: 3 * b.grey(b.chart())),
     r"dark: .*light got in": each("dark", lambda b: 0.2 * b.grey()),
     r"flat: .*saturated": each("flat", lambda b: 3 * b.grey()),
     r"flat: .*nearly black": each("flat", lambda b: np.zeros(b.shape)),
