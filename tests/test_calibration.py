@@ -6,8 +6,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from frontend.plain_sensor import BOXES, SHAPE, homography, plain_calibration, plain_optics
-from snapcube.calibration import Calibration, Layout, NoiseModel
+from frontend.plain_sensor import (
+    BOXES,
+    SHAPE,
+    homography,
+    plain_calibration,
+    plain_optics,
+    real_lenses,
+)
+from snapcube.calibration import Calibration, Layout, NoiseModel, OffAxis
 from snapcube.errors import SnapcubeError
 from snapcube.frontend import Frontend
 
@@ -28,7 +35,10 @@ CHANGES = {
     "exposure_us": 1234.5,
     "gain_db": 6.0,
     "white_reference": [0.25, 0.5, 0.75],
+    "baselines": [[0, 0], [1, 0], [0, -1], [1, -1]],
+    **real_lenses(),
 }
+LABELS = {"date": "2026-01-31", "made_with": "0.3.0", "serial": "007", "chart_distance_m": 1.5}
 
 
 def rewritten(tmp_path, **changes):
@@ -63,7 +73,7 @@ def test_saving_keeps_everything_under_the_name_given(tmp_path, name):
     assert [path.name for path in tmp_path.iterdir()] == [name]
     assert (loaded.fingerprint, loaded.notes) == (saved.fingerprint, "bench 2\n€")
     assert (loaded.layout.grid, loaded.noise) == ((1, 4), NoiseModel(1, 2))
-    for field in CHANGES.keys() - {"optics", "layout", "noise"}:
+    for field in CHANGES.keys() - {"optics", "layout", "noise", "glare", "off_axis"}:
         np.testing.assert_array_equal(getattr(loaded, field), CHANGES[field])
 
 
@@ -80,7 +90,7 @@ def test_saving_never_overwrites_unasked(tmp_path):
 def test_the_fingerprint_follows_every_field_but_the_notes():
     prints = {replace(CALIBRATION, **{name: v}).fingerprint for name, v in CHANGES.items()}
     assert len(prints | {CALIBRATION.fingerprint}) == len(CHANGES) + 1
-    assert replace(CALIBRATION, notes="moved").fingerprint == CALIBRATION.fingerprint
+    assert replace(CALIBRATION, notes="moved", **LABELS).fingerprint == CALIBRATION.fingerprint
 
 
 def test_it_keeps_its_own_copy_of_arrays():
@@ -118,6 +128,17 @@ def test_it_keeps_its_own_copy_of_arrays():
         ({"noise": (1, 2)}, "noise"),
         ({"white_reference": [1, 1]}, "white_reference"),
         ({"notes": {}}, "notes"),
+        ({"serial": 7}, "serial"),
+        ({"chart_distance_m": 0}, "chart_distance_m"),
+        ({"distortion": np.ones((4, 4))}, "first view's distortion"),
+        ({"distortion": np.diag([0, 1e300, 0, 0])}, "distortion 1 would fold"),
+        ({"distortion": np.diag([0, 0, 0, 20])}, "distortion 3 would fold"),
+        ({"distortion": np.zeros((3, 4))}, "distortion.*shape"),
+        ({"baselines": np.ones((4, 2))}, "baselines"),
+        ({"baselines": np.full((4, 2), np.nan)}, "baselines.*NaN"),
+        ({"glare": 0.08}, "glare"),
+        ({"off_axis": OffAxis([[9, 9]], [[0]], np.full((1, 1, 2, 1, 1), 0.5))}, "4 views"),
+        ({"off_axis": replace(real_lenses()["off_axis"], points=[[9, 99]])}, "inside"),
     ],
 )
 def test_a_bad_field_is_named(changes, cause):
@@ -128,11 +149,15 @@ def test_a_bad_field_is_named(changes, cause):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"snapcube_calibration": 3, "dark": None}, "format 3.*upgrade"),
+        ({"snapcube_calibration": 4, "dark": None}, "format 4.*upgrade"),
         ({"snapcube_calibration": "one"}, "version"),
         ({"snapcube_calibration": None}, "not a calibration"),
         ({"flat": None}, "lacks 'flat'"),
         ({"noise.read": -1}, "read noise"),
+        ({"glare.shares": [0.1]}, "lacks 'glare.sigmas_px'"),
+        ({"glare.shares": [2], "glare.sigmas_px": [9]}, "add up to 1"),
+        ({"glare.shares": 0.1, "glare.sigmas_px": 9}, "1 to 32 entries"),
+        ({f"off_axis.{n}": np.zeros(99) for n in ("points", "focus_nm", "kernels")}, "1 to 64"),
         ({"layout.boxes": np.zeros((2, 4))}, "sub-image"),
         ({"notes": np.array([{}], object)}, "pickle"),
     ],
@@ -160,13 +185,35 @@ def test_damage_is_refused_or_harmless(tmp_path_factory, position, cut):
 
 @pytest.mark.parametrize(
     ("name", "fingerprint"),
-    [("1", "3ae241eeb2ebe839"), ("2-mosaic", "8d128112a300a4f1"), ("2-mask", "69dcbcf574f55815")],
+    [
+        ("1", "3ae241eeb2ebe839"),
+        ("2-mosaic", "8d128112a300a4f1"),
+        ("2-mask", "69dcbcf574f55815"),
+        ("3", "9dfbe1c85d49c22a"),
+    ],
 )
 def test_stored_files_keep_their_fingerprint_and_version(name, fingerprint, tmp_path):
     Calibration.load(FIXTURE.with_stem(f"version-{name}")).save(path := tmp_path / "again")
     assert Calibration.load(path).fingerprint == fingerprint
     with np.load(path) as archive:
         assert archive["snapcube_calibration"] == int(name[0])
+
+
+def test_the_version_3_file_opens_and_means_the_same():
+    calibration = Calibration.load(FIXTURE.with_stem("version-3"))
+    assert {name: getattr(calibration, name) for name in LABELS} == LABELS
+    assert calibration.distortion[1].tolist() == [0.25, 0.125, 0, -0.125]
+    assert calibration.baselines.tolist() == [[0, 0], [1, 0]]
+    assert calibration.off_axis.focus_nm.tolist() == [[20, -10]]
+    # Of an even 100 counts, a fifth is veil. Dark 16, flat 0.5, scale 0.001, gains 1 and 2.
+    views = Frontend(calibration).process(np.full((6, 18), 116, np.uint16)).views
+    assert np.abs(views.T - [0.16, 0.32]).max() < 1e-4
+
+
+def test_labels_alone_need_no_newer_format(tmp_path):
+    replace(CALIBRATION, **LABELS).save(tmp_path / "a")
+    with np.load(tmp_path / "a") as archive:
+        assert (archive["snapcube_calibration"], archive["serial"]) == (1, "007")
 
 
 def test_the_mosaic_of_version_2_counts_from_the_sensors_corner():

@@ -11,14 +11,21 @@ import numpy as np
 
 from snapcube.calibration_fields import Layout, NoiseModel, Shape, checked, checked_shape, positive
 from snapcube.calibration_file import check_version, write_entries
+from snapcube.calibration_lens import Glare, OffAxis, checked_distortion
 from snapcube.errors import SnapcubeError
 from snapcube.formats.arrays import read_npz
 from snapcube.optics import CodedOptics, Optics, optics_from_arrays
 
-__all__ = ["Calibration", "Layout", "NoiseModel"]
+__all__ = ["Calibration", "Glare", "Layout", "NoiseModel", "OffAxis"]
 
-_PARTS = ("optics", "layout", "noise")
-_OPTIONAL = ("exposure_us", "white_reference", "white_tint", "layout.mosaic")
+_PARTS = ("optics", "layout", "noise", "glare", "off_axis")
+_TEXTS = ("notes", "date", "made_with", "serial")
+_LABELS = (*_TEXTS, "chart_distance_m")  # these change no cube
+_OPTIONAL = (
+    *("exposure_us", "white_reference", "white_tint", "layout.mosaic", "distortion", "baselines"),
+    *_LABELS[1:],
+)
+_LONGEST_BASELINE = 100  # steps of the array
 _UNLIT = 0.01  # dividing by a flat below this would only amplify noise
 
 
@@ -27,7 +34,7 @@ class Calibration:
     """A sub-image on the optics' scale is `(counts - dark) / flat * scale`.
 
     It cannot change. `dataclasses.replace` makes an updated copy, and checks it again.
-    Fields that default to None are filled in, except `exposure_us` and the white reference.
+    Fields that default to None are filled in, unless their type allows None.
     """
 
     optics: Optics = field(repr=False)
@@ -41,6 +48,12 @@ class Calibration:
     bad_pixels: np.ndarray = field(default=False, repr=False)  # type: ignore[arg-type]  # (H, W)
     # (boxes, 3, 3), from (x, y, 1) in each sub-image's box to the same point in the first one's.
     homographies: np.ndarray = None  # type: ignore[assignment]
+    # (boxes, 4): the output's pixel p lies in a box at `inverse homography (p + bend(p))`.
+    distortion: np.ndarray | None = None
+    # (boxes, 2): a point at p in view 0 lies at `p + parallax * baselines[c]` in registered view c.
+    baselines: np.ndarray | None = None
+    glare: Glare | None = None  # with it, `flat` is without its veil
+    off_axis: OffAxis | None = field(default=None, repr=False)
     white_balance: np.ndarray = None  # type: ignore[assignment]  # (C,) gains
     noise: NoiseModel = None  # type: ignore[assignment]
     exposure_us: float | None = None  # at which `dark`, `scale` and `white_reference` hold
@@ -48,13 +61,22 @@ class Calibration:
     white_reference: np.ndarray | None = None  # (B,) radiance of a white target
     white_tint: np.ndarray | None = None  # (B,) how a patch in a scene read, over an even field
     notes: str = ""
+    date: str | None = None  # when it was made or last updated, as in 2026-01-31
+    made_with: str | None = None  # snapcube's version
+    serial: str | None = None  # the camera's
+    chart_distance_m: float | None = None  # at which the homographies hold
 
     def __post_init__(self) -> None:
         for name, kind in (("optics", Optics), ("layout", Layout), ("notes", str)):
             if not isinstance(getattr(self, name), kind):
                 raise SnapcubeError(f"a calibration's {name} must be of type {kind.__name__}")
+        optional = {"glare": Glare, "off_axis": OffAxis} | dict.fromkeys(_TEXTS, str)
+        for name, wanted in optional.items():
+            if (value := getattr(self, name)) is not None and not isinstance(value, wanted):
+                raise SnapcubeError(f"a calibration's {name} must be of type {wanted.__name__}")
         self._settle_sensor()
         self._settle_geometry()
+        self._settle_lenses()
         self._settle_radiometry()
 
     def _settle_sensor(self) -> None:
@@ -108,6 +130,37 @@ class Calibration:
                 )
         object.__setattr__(self, "homographies", matrices)
 
+    def _settle_lenses(self) -> None:
+        put, boxes = partial(object.__setattr__, self), len(self.layout.boxes)
+        if self.distortion is not None:
+            rows = checked_distortion(self.distortion, boxes, self.view_shape)
+            put("distortion", rows if rows.any() else None)
+        if self.baselines is not None:
+            steps = checked("baselines", self.baselines, (boxes, 2), dtype=float)
+            if steps[0].any() or np.abs(steps).max() > _LONGEST_BASELINE:
+                raise SnapcubeError(
+                    "baselines count steps of the array from the first view, so the first must be "
+                    f"zero and none beyond {_LONGEST_BASELINE}"
+                )
+            put("baselines", steps)
+        if self.chart_distance_m is not None:
+            distance = positive("chart_distance_m", self.chart_distance_m, (), dtype=float)
+            put("chart_distance_m", float(distance))
+        if self.off_axis is None:
+            return
+        if isinstance(self.optics, CodedOptics):
+            raise SnapcubeError("a coded aperture has no PSFs, so it takes no off_axis; remove it")
+        points, views = self.off_axis.points, self.off_axis.focus_nm.shape[1]
+        if (
+            views != self.optics.channels
+            or (points < 0).any()
+            or (points > self.view_shape[::-1]).any()
+        ):
+            raise SnapcubeError(
+                f"off_axis must describe {self.optics.channels} views, at points inside them; "
+                "measure it again"
+            )
+
     def _settle_radiometry(self) -> None:
         put, (channels, bands) = partial(object.__setattr__, self), self.optics.response.shape
         put("scale", float(positive("scale", self.scale, (), dtype=float)))
@@ -149,10 +202,10 @@ class Calibration:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes with every field but the notes, and survives saving and loading."""
+        """Changes with every field but the notes and labels, and survives saving and loading."""
         digest = hashlib.sha256()
         for name, values in sorted(self._entries().items()):
-            if name != "notes":
+            if name not in _LABELS:
                 digest.update(f"{name}{values.shape}".encode())
                 digest.update(values.tobytes())
         return digest.hexdigest()[:16]
@@ -179,7 +232,11 @@ class Calibration:
 
         optics = {n.removeprefix("optics."): entries[n] for n in entries if n.startswith("optics.")}
         try:
-            own: dict[str, Any] = {**values(cls), "notes": str(entries["notes"])}
+            own = values(cls)
+            own |= {name: str(own[name]) for name in _TEXTS if name in own}
+            for part, kind in (("glare", Glare), ("off_axis", OffAxis)):
+                if any(name.startswith(f"{part}.") for name in entries):
+                    own[part] = kind(**values(kind, f"{part}."))
             return cls(
                 optics=optics_from_arrays(optics),
                 layout=Layout(**values(Layout, "layout.")),
@@ -193,7 +250,8 @@ class Calibration:
 
     def _entries(self) -> dict[str, np.ndarray]:
         entries = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in _PARTS}
-        parts = self.optics.to_arrays(), vars(self.layout), vars(self.noise)
+        others = (getattr(self, part) for part in _PARTS[1:])
+        parts = self.optics.to_arrays(), *(vars(part) if part else {} for part in others)
         for part, values in zip(_PARTS, parts, strict=True):
             entries |= {f"{part}.{name}": value for name, value in values.items()}
         return {name: np.asarray(value) for name, value in entries.items() if value is not None}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from snapcube.calibration import Calibration, Layout, NoiseModel
+from snapcube.calibration import Calibration, Glare, Layout, NoiseModel, OffAxis
 from snapcube.optics import Optics
 
 SHAPE = (88, 110)
@@ -40,6 +40,17 @@ def plain_calibration(**changes):
         "noise": NoiseModel(2.0, 0.4),
     }
     return Calibration(**values | changes)
+
+
+def real_lenses():
+    """The changes that give `plain_calibration` distortion, glare and PSFs off the axis."""
+    kernels = np.zeros((1, 4, 2, 3, 3))
+    kernels[:, :, 0] = 1 / 9
+    return {
+        "distortion": [[0, 0, 0, 0], [2, 0, 0, 0], [-1.5, 0.4, -0.3, 0], [1, 0.2, 0.3, 0.5]],
+        "glare": Glare([12, 30], [0.03, 0.05]),
+        "off_axis": OffAxis([[44, 36]], np.zeros((1, 4)), kernels),
+    }
 
 
 def waves(view, x, y):
