@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from datetime import date
+from importlib.metadata import version
 from pathlib import Path
 
 from snapcube.calibration import Calibration
@@ -9,12 +11,15 @@ from snapcube.errors import SnapcubeError
 from snapcube.optics import CodedOptics
 from snapcube.pipeline import Pipeline
 from snapcube_calib.accuracy import compare_with_targets, expected_accuracy
+from snapcube_calib.baselines import measure_baselines
 from snapcube_calib.captures import EXTRAS, STEPS, UNFINISHED_FILE, Captures
 from snapcube_calib.findings import Findings
 from snapcube_calib.geometry import Chart
+from snapcube_calib.glare import measure_glare
 from snapcube_calib.mask import measure_mask
 from snapcube_calib.noise import solver_noise
 from snapcube_calib.off_axis import measure_field
+from snapcube_calib.poses import read_poses
 from snapcube_calib.sensor import is_coded, measure_sensor
 from snapcube_calib.spectral import has_optics, measure_optics
 from snapcube_calib.white import WhiteTarget
@@ -39,23 +44,35 @@ def calibrate_folder(
     show(0.0, "Dark and flat frames")
     calibration = measure_sensor(captures, base, findings)
 
+    if not (coded := is_coded(captures, base)):
+        calibration = measure_glare(captures, calibration, findings)
+    elif captures.shots("glare") or captures.places("off_axis"):
+        findings.advice.append(
+            "A coded aperture takes no glare or off_axis frames; none were used."
+        )
+
     show(0.2, "Registering the views")
-    shots = captures.shots("chart") if len(calibration.layout.boxes) > 1 else []
-    if chart := Chart(captures, shots, calibration) if shots else None:
+    squares = captures.description.chart_squares
+    poses = read_poses(captures, calibration, findings) if len(calibration.layout.boxes) > 1 else []
+    if chart := Chart(poses[0], squares, calibration) if poses else None:
         calibration = chart.register(calibration, base is None, findings)
+        calibration = replace(calibration, chart_distance_m=poses[0].distance_m)
         findings.measured.append("chart")
     show(0.3, "PSFs and response")
-    if coded := is_coded(captures, base):
+    if coded:
         calibration = measure_mask(captures, calibration, findings)
     else:
         calibration = measure_optics(captures, calibration, base is None, findings)
     if chart:
         calibration = chart.refine(calibration, findings)
+        calibration = measure_baselines(poses, squares, calibration, findings)
     if not coded and {"dark", "flat", "psf", "response"} & set(findings.measured):
         optics = replace(calibration.optics, noise_sigma=solver_noise(calibration))
         calibration = replace(calibration, optics=optics)
     if not coded:
-        measure_field(captures, calibration, findings)
+        calibration = measure_field(captures, calibration, findings)
+    if base and base.off_axis and not calibration.off_axis:
+        findings.advice.append("The old off-axis PSFs went with the old ones. Capture new sweeps.")
 
     show(0.7, "White")
     shots = captures.shots("white")
@@ -64,10 +81,10 @@ def calibrate_folder(
         findings.measured.append("white")
     elif base and base.white_reference is not None and calibration.white_reference is None:
         findings.advice.append(
-            "The old white reference went with the old optics. Capture a new one."
+            "The old white reference went with the old optics or glare. Capture a new one."
         )
     has_targets = captures.shots("checker") or captures.description.readings
-    if not (findings.measured or has_targets or findings.field_points):
+    if not (findings.measured or has_targets):
         raise SnapcubeError(
             f"{captures.folder} holds nothing to update with; put the new frames in a subfolder "
             f"named {', '.join(STEPS + EXTRAS)}"
@@ -85,7 +102,24 @@ def calibrate_folder(
         f"The folder {path.name} was not used; the known names are {', '.join(STEPS + EXTRAS)}."
         for path in captures.unused_folders()
     ]
-    return replace(calibration, notes=captures.description.notes or calibration.notes), findings
+    return _labelled(calibration, captures), findings
+
+
+def _serial(captures: Captures) -> str | None:
+    description = captures.description
+    return description.serial or (description.genicam and description.genicam.serial) or None
+
+
+def _labelled(calibration: Calibration, captures: Captures) -> Calibration:
+    description = captures.description
+    return replace(
+        calibration,
+        notes=description.notes or calibration.notes,
+        date=date.today().isoformat(),
+        made_with=version("snapcube"),
+        serial=_serial(captures) or calibration.serial,
+        chart_distance_m=calibration.chart_distance_m or description.chart_distance,
+    )
 
 
 def _check_complete(captures: Captures, base: Calibration | None) -> None:
@@ -101,6 +135,11 @@ def _check_complete(captures: Captures, base: Calibration | None) -> None:
             raise SnapcubeError(
                 f"{captures.description_path} has another layout, mosaic or kind of optics than "
                 "the calibration; correct it, or calibrate afresh"
+            )
+        if base.serial and _serial(captures) not in (None, base.serial):
+            raise SnapcubeError(
+                f"{captures.description_path} is of camera {_serial(captures)}, but the "
+                f"calibration is of {base.serial}; correct the serial, or calibrate afresh"
             )
         return
     if description.mask and not (captures.shots("dark") and captures.wants("psf")):
@@ -124,5 +163,6 @@ def _check_complete(captures: Captures, base: Calibration | None) -> None:
     if description.layout == (1, 1):
         del needs["chart"]
     for step, content in needs.items():
-        if not (has_optics(captures) if step == "psf" else captures.shots(step)):
+        holds = captures.places if step == "chart" else captures.shots
+        if not (has_optics(captures) if step == "psf" else holds(step)):
             raise SnapcubeError(f"{folder / step} is missing; capture {content}")

@@ -14,10 +14,10 @@ from snapcube.formats.curves import Curves, read_curves
 from snapcube.formats.frames import FRAME_SUFFIXES, read_frames
 from snapcube.reflectance import Exposure
 from snapcube.sources.files import FileSource
-from snapcube_calib.description import Description, read_description
+from snapcube_calib.description import METRES, Description, read_description
 
-STEPS = ("dark", "flat", "chart", "psf", "white")
-EXTRAS = ("off_axis", "checker")
+STEPS = ("dark", "flat", "glare", "chart", "psf", "off_axis", "white")
+EXTRAS = ("checker",)
 DESCRIPTION_FILE = "camera.yaml"
 UNFINISHED_FILE = "capture-unfinished.json"
 TABLE_SUFFIXES = (".csv", ".txt", ".tsv", ".dat")
@@ -34,6 +34,13 @@ def _named(path: Path, units: dict[str, float]) -> float | None:
     if not found:
         return None
     return round(float(re.sub("[,p]", ".", found[0][0])) * units[found[0][1]], 6)
+
+
+def distance_in(name: str) -> float | None:
+    """In metres, as in 50cm or 0.5m. Of several the largest, since one may be a focal length."""
+    found = re.findall(rf"{_NUMBER}({'|'.join(METRES)})(?![a-z])", name.lower())
+    metres = [round(float(re.sub("[,p]", ".", number)) * METRES[unit], 6) for number, unit in found]
+    return max(metres, default=0) or None
 
 
 @dataclass(frozen=True)
@@ -107,6 +114,19 @@ class Captures:
         if place is None and step != "psf":
             place = self.file(step, FRAME_SUFFIXES)
         return shots_in(place) if place else []
+
+    def places(self, step: str) -> list[Path]:
+        """For a step that may have subfolders: itself if it holds frames, and then each of them."""
+        if not self.wants(step):
+            return []
+        place = self._instead.get(step) or self.subfolder(step) or self.file(step, FRAME_SUFFIXES)
+        if place is None or not place.is_dir():
+            return [place] if place else []
+        with reading(place):
+            entries = sorted(p for p in place.iterdir() if not p.name.startswith("."))
+        folders = [path for path in entries if path.is_dir()]
+        has_frames = any(p.is_file() and p.suffix.lower() in FRAME_SUFFIXES for p in entries)
+        return [place, *folders] if has_frames or not folders else folders
 
     def expect(self, shape: Shape, bit_depth: int, source: object) -> None:
         """Frames must match an earlier calibration."""

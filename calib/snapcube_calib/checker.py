@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from snapcube.errors import SnapcubeError
-from snapcube.frontend.registration import transform
+from snapcube.frontend.placement import transform
 
 ROWS, COLUMNS = 4, 6
 WHITE = 18

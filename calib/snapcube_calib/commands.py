@@ -29,7 +29,11 @@ def calibrate(
         Path | None, Option(help="A calibration to start from: only what was captured changes.")
     ] = None,
     only: Annotated[
-        str, Option(help="The steps to use, from dark,flat,chart,psf,white.", show_default=False)
+        str,
+        Option(
+            help="The steps to use, from dark,flat,glare,chart,psf,off_axis,white.",
+            show_default=False,
+        ),
     ] = "",
     report: Annotated[Path | None, Option(help="Default: the output's name with .html.")] = None,
     capture: Annotated[
@@ -141,10 +145,10 @@ def _import_mask(
 def _steps(only: str) -> list[str]:
     from snapcube_calib.captures import STEPS
 
-    steps = only.lower().replace(",", " ").split()
+    steps = only.lower().replace("-", "_").replace(",", " ").split()
     if unknown := set(steps) - set(STEPS):
         raise SnapcubeError(f"there is no step {min(unknown)!r}; choose from {', '.join(STEPS)}")
-    return steps
+    return [*steps, "flat"] if "glare" in steps else steps  # the flat holds veil too
 
 
 def _genicam(config: Path | None) -> "GenICam | None":

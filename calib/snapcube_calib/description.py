@@ -16,6 +16,7 @@ from snapcube.validation import validated
 
 MAX_WAVELENGTHS = 1024
 MAX_PSF_SIZE = 255
+METRES = {"m": 1, "cm": 1e-2, "mm": 1e-3}
 
 
 def _pair(value: Any) -> Any:
@@ -48,6 +49,13 @@ def _in_nanometres(values: list[float]) -> list[float]:
     if nm is None or len(set(nm)) < len(nm):
         raise ValueError("give wavelengths in nm, each once")
     return nm.tolist()
+
+
+def _metres(value: Any) -> Any:
+    found = re.fullmatch(r"(\d*[.,]?\d+)\s*([a-z]+)", str(value).strip().lower())
+    if not found or found[2] not in METRES:
+        raise ValueError("give a distance with its unit, such as 1.2 m, 80 cm or 500 mm")
+    return round(float(found[1].replace(",", ".")) * METRES[found[2]], 6)
 
 
 def _order(name: str) -> str:
@@ -91,6 +99,7 @@ class Description(Section):
     exposure_ms: float | None = Field(default=None, gt=0)
     gain_db: float | None = Field(default=None, ge=-100, le=100)
     chart_squares: Annotated[tuple[_Squares, _Squares], BeforeValidator(_pair)] | None = None
+    chart_distance: Annotated[float, Field(gt=0, lt=1e9), BeforeValidator(_metres)] | None = None
 
     bands_nm: Wavelengths | None = None
     psf_size: Annotated[int, _counts(3, MAX_PSF_SIZE)] | None = None
@@ -112,6 +121,7 @@ class Description(Section):
     checker_values: str | None = None
     readings: list[Reading] = Field(default_factory=list)
     notes: str | None = None
+    serial: str | None = Field(default=None, max_length=200)
 
     sweep_nm: Wavelengths | None = None  # these two are for guided capture
     genicam: GenICam | None = None

@@ -21,6 +21,17 @@ class FieldPoint:
     position: np.ndarray  # (x, y) in the output
     change: float  # of the PSF from the central one, relative to that, beyond noise
     width_ratio: float
+    unexplained: float  # the same as `change`, from the PSFs that the calibration stores there
+
+
+@dataclass(frozen=True)
+class Veil:
+    """The black disc over the flat field, binned, with white at 1."""
+
+    before: np.ndarray
+    after: np.ndarray  # taking the veil off both
+    black_before: float
+    black_after: float
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,7 @@ class Findings:
     leaks: np.ndarray | None = None  # (C,) response outside the bands, over that inside
     leak_range_nm: tuple[float, float] | None = None
     field_points: list[FieldPoint] = field(default_factory=list)
+    veil: Veil | None = None
     method: str = ""
     expected: dict[str, float] = field(default_factory=dict)
     comparisons: list[Comparison] = field(default_factory=list)

@@ -2,35 +2,42 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import cv2
 import numpy as np
 
 from snapcube.calibration import Calibration
+from snapcube.calibration_lens import DISTORTION_TERMS
 from snapcube.errors import SnapcubeError
-from snapcube.frontend.registration import Registration, register, transform
+from snapcube.frontend.placement import Placement, pixel_grid, remapped, transform
+from snapcube.frontend.registration import Registration, register
 from snapcube.optics import Optics
-from snapcube_calib.captures import Captures, Shot
 from snapcube_calib.clipping import check_clipping
 from snapcube_calib.findings import Findings
 from snapcube_calib.naming import about
-from snapcube_calib.sensor import clipping_level, mean_frame, repaired
+from snapcube_calib.poses import Pose
+from snapcube_calib.sensor import clipping_level, repaired
 
 _DETECTION_SIDE = 400
 _ALIKE_NM = 30
 _NEIGHBOURS = 3
 _SURE_PX, _GOOD_ERROR_PX, _WORST_PX = 0.04, 0.08, 0.25  # standard errors
 _GREY_RESIDUAL_PX, _GOOD_RESIDUAL_PX = 0.1, 0.3
+_ON_PLANE_PX = 0.5
+_SAME_PLANE, _OTHER_PLANE = 0.5, 0.2  # of the places that a view matched at
 
 
 class Chart:
-    """The corrected sub-images of the chart's frames, which are averaged."""
+    """The corrected sub-images of a chart in one pose. `squares` are a checkerboard's."""
 
-    def __init__(self, captures: Captures, shots: list[Shot], calibration: Calibration) -> None:
-        self.path = shots[0].path if len(shots) == 1 else shots[0].path.parent
-        self._squares = captures.description.chart_squares
-        frame = mean_frame(captures, shots, calibration)
+    def __init__(
+        self, pose: Pose, squares: tuple[int, int] | None, calibration: Calibration
+    ) -> None:
+        self.path, self._squares, frame = pose.shot.path, squares, pose.frame
+        # A lens keeps its distortion, unless this chart clearly shows another.
+        self._before = [
+            Placement.of(calibration, box) for box in range(len(calibration.layout.boxes))
+        ]
         self._images, self._known, self._clips = [], [], False
         for window in calibration.layout.windows:
             usable = calibration.usable[window]
@@ -44,16 +51,18 @@ class Chart:
 
     def register(self, calibration: Calibration, is_new: bool, findings: Findings) -> Calibration:
         """With nothing known of the optics."""
+        return self._apply(calibration, self.place_views(is_new, True, findings), findings)
+
+    def place_views(self, is_new: bool, may_bend: bool, findings: Findings) -> list[Registration]:
+        """For each view but the first, all on one plane."""
         found: list[Registration] = []
         first, shifted = self._corners(0), False
         for view in range(1, len(self._images)):
             corners = None if first is None else self._corners(view)
             start = None if first is None or corners is None else _through(corners, first)
-            best = self._best(view, found, {0: start}, shift_only=False)
+            best = self._best(view, found, start, may_bend)
             if not is_new and not _within(best, _SURE_PX):
-                old = calibration.homographies
-                starts = {other: np.linalg.inv(old[other]) @ old[view] for other in range(view)}
-                moved = self._best(view, found, starts, shift_only=True)
+                moved = self._best(view, found, None, False, shift_only=True)
                 if _fits_as_well(moved, best):
                     best, shifted = moved, True
             if not _within(best, _WORST_PX):
@@ -69,32 +78,76 @@ class Chart:
             findings.advice.append(
                 "The chart clips up to its edges, which may shift them. Capture it with less light."
             )
-        if shifted:
+        if shifted and may_bend:
             findings.advice.append(
                 "The scene has too little detail for more than shifting the views. That suits a "
                 "new distance; if the lenses have moved, capture a chart."
             )
-        return self._apply(calibration, found, findings)
+        return self._on_one_plane(found, may_bend, findings)
 
     def _best(
-        self, view: int, found: list[Registration], starts: dict[int, Any], shift_only: bool
+        self,
+        view: int,
+        found: list[Registration],
+        start: np.ndarray | None,
+        may_bend: bool,
+        shift_only: bool = False,
+        within: np.ndarray | bool = True,
     ) -> Registration | SnapcubeError:
         """In a coloured scene, a view shares more with its neighbours than with the first."""
         results: list[Registration | SnapcubeError] = []
+        before = self._before[view]
         for other in dict.fromkeys((0, *range(view)[: -_NEIGHBOURS - 1 : -1])):
-            pair, known = (
-                (self._images[other], self._images[view]),
-                (self._known[other], self._known[view]),
-            )
+            fixed, seen, homography, error = self._images[0], self._known[0], np.eye(3), 0.0
+            if other:
+                neighbour = found[other - 1]
+                places = neighbour.placement.to_source(pixel_grid(fixed.shape))
+                fixed = remapped(self._images[other], places, cv2.INTER_LANCZOS4)
+                seen = remapped(self._known[other].view(np.uint8), places, cv2.INTER_NEAREST, 0) > 0
+                homography, error = neighbour.homography, neighbour.error_px
+            if shift_only:
+                start = homography @ np.linalg.solve(
+                    self._before[other].homography, before.homography
+                )
+            known = seen & within, self._known[view]
             try:
-                result = register(*pair, starts.get(other), known, shift_only)
-            except SnapcubeError as error:
-                results.append(error)
+                result = register(
+                    fixed, self._images[view], start, known, shift_only, before.distortion, may_bend
+                )
+            except SnapcubeError as failure:
+                results.append(failure)
                 continue
-            results.append(result.then(found[other - 1]) if other else result)
+            results.append(replace(result, error_px=float(np.hypot(result.error_px, error))))
             if _within(results[-1], _SURE_PX):
                 break
         return min(results, key=lambda each: getattr(each, "error_px", np.inf))
+
+    def _on_one_plane(
+        self, found: list[Registration], may_bend: bool, findings: Findings
+    ) -> list[Registration]:
+        """Each view took the plane with most detail in its own colour: the chart, or a background.
+
+        Those that matched elsewhere than most are registered again, where most did.
+        """
+        matched = [{*map(tuple, _on_plane(each))} for each in found]
+        common = max(matched, key=lambda places: sum(len(places & each) for each in matched))
+        for view, places in enumerate(matched, start=1):
+            share = len(places & common) / max(1, min(len(places), len(common)))
+            if share >= _SAME_PLANE or not common:
+                continue
+            points = np.array(sorted(common))
+            within = _around(points, self._known[0].shape)
+            again = self._best(view, found, None, may_bend, within=within)
+            if isinstance(again, Registration) and again.error_px <= _WORST_PX:
+                old, new = (each.placement.to_source(points) for each in (found[view - 1], again))
+                if np.median(np.hypot(*(new - old).T)) > _ON_PLANE_PX:
+                    found[view - 1] = again
+            elif share < _OTHER_PLANE:
+                findings.advice.append(
+                    f"View {view} matched on another part of the picture than the others. If that "
+                    "lies at another distance, capture a chart that fills the view."
+                )
+        return found
 
     def refine(self, calibration: Calibration, findings: Findings) -> Calibration:
         """Blur each of two views by the other's PSF, so that unlike halos cannot bias them.
@@ -107,7 +160,8 @@ class Chart:
             fixed = _blurred(self._images[0], kernels[view])
             moving = _blurred(self._images[view], _as_seen_in(kernels[0], start, fixed.shape))
             with suppress(SnapcubeError):
-                result = register(fixed, moving, start, (self._known[0], self._known[view]))
+                known, held = (self._known[0], self._known[view]), self._before[view].distortion
+                result = register(fixed, moving, start, known, distortion=held, may_bend=True)
                 is_grey = result.residual_px < max(_GREY_RESIDUAL_PX, earlier.residual_px / 2)
                 if is_grey and result.error_px < earlier.error_px + _SURE_PX / 2:
                     found[view - 1] = result
@@ -120,7 +174,9 @@ class Chart:
         findings.registrations = found
         with about(self.path):
             matrices = np.array([np.eye(3), *(each.homography for each in found)])
-            return replace(calibration, homographies=matrices)
+            bends = [None, *(each.placement.distortion for each in found)]
+            rows = np.array([np.zeros(DISTORTION_TERMS) if b is None else b for b in bends])
+            return replace(calibration, homographies=matrices, distortion=rows)
 
     def _corners(self, view: int) -> np.ndarray | None:
         """A checkerboard's inner corners. They give a start however far the views are apart."""
@@ -136,6 +192,17 @@ class Chart:
 
 def _within(result: Registration | SnapcubeError, error_px: float) -> bool:
     return isinstance(result, Registration) and result.error_px <= error_px
+
+
+def _on_plane(found: Registration) -> np.ndarray:
+    return found.points[np.hypot(*found.residuals.T) < _ON_PLANE_PX]
+
+
+def _around(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A mask of the tiles with these centres, and a little more."""
+    mask = np.zeros(shape, np.uint8)
+    mask[tuple(points.round().astype(int).T[::-1])] = 1
+    return cv2.dilate(mask, np.ones([max(21, side // 8) for side in shape], np.uint8)) > 0
 
 
 def _fits_as_well(
@@ -198,5 +265,5 @@ def _advise(found: list[Registration], findings: Findings) -> None:
     if (residual := max(each.residual_px for each in found)) > _GOOD_RESIDUAL_PX:
         findings.advice.append(
             f"Registered views still disagree by {residual:.2f} pixels. Capture a chart that is "
-            "flat; if it was, the lenses distort more than a homography can follow."
+            "flat; if it was, the lenses distort in a way that it could not measure."
         )

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -27,22 +28,32 @@ from snapcube.frontend.averaging import average_frames
 from snapcube.sources import Frame, claims
 from snapcube.sources.genicam import GenICamSource
 from snapcube.validation import validated
-from snapcube_calib.captures import STEPS, UNFINISHED_FILE, Captures
+from snapcube_calib.captures import STEPS, UNFINISHED_FILE, Captures, Shot, shots_in
 from snapcube_calib.description import Description, read_values
 from snapcube_calib.findings import Findings
 from snapcube_calib.geometry import Chart
+from snapcube_calib.glare import measure_glare
 from snapcube_calib.imported import is_ideal, stack_path
 from snapcube_calib.metering import Meter
+from snapcube_calib.poses import read_poses
 from snapcube_calib.sensor import is_coded, measure_sensor
 
-_FRAMES = {"flat": 16, "dark": 16, "chart": 4, "white": 8}
+_FRAMES = {"flat": 16, "dark": 16, "glare": 8, "chart": 4, "white": 8}
 _SWEEP_FRAMES = 4  # at each exposure; one frame's shot noise would show in the response
 _SETUPS = {
     "flat": "Fill the view with a plain white surface, evenly lit and out of focus",
     "dark": "Cap the lens",
+    "glare": "Put a deep black disc, a third of the view wide and in focus, on the white surface",
     "chart": "Show a flat checkerboard or ChArUco chart, whole, at the working distance",
     "white": "Put a white target in the middle of the view, under the light that you will work in",
 }
+_OFFERS = {  # optional steps, and whether most users want them
+    "glare": ("Record a black disc on the white surface, to subtract glare?", False),
+    "white": ("Record a white target, for reflectance?", True),
+}
+_WAVELENGTHS = "Wavelengths in nm, as first:step:last or a list"
+_SECOND_CHART = "nearer"
+_OFF_AXIS_WAVELENGTHS = 5
 
 
 def capture_folder(
@@ -82,7 +93,7 @@ def capture_folder(
             genicam.timeout_s,
         ) as camera,
     ):
-        _Session(folder, camera, genicam, base).run(only or STEPS)
+        _Session(folder, camera, genicam, base).run(only)
 
 
 class _Session:
@@ -114,7 +125,7 @@ class _Session:
         settings = genicam.model_copy(update=used).model_dump(mode="json", exclude_defaults=True)
         self._save_progress()
         self._describe(bit_depth=frame.bit_depth, gain_db=frame.gain_db, genicam=settings)
-        self._describe(mosaic=mosaic)
+        self._describe(mosaic=mosaic, serial=status.camera.serial)
         if base:
             self._describe(layout=list(base.layout.grid))
         if base and base.exposure_us:
@@ -124,23 +135,37 @@ class _Session:
     def _captures(self) -> Captures:
         return Captures(self._folder)
 
-    def run(self, steps: Collection[str]) -> None:
+    def run(self, only: Collection[str]) -> None:
+        """An optional step that is named in `only` is recorded without asking."""
+        steps = only or STEPS
         self._ask("layout", "Rows and columns of lenses, such as 2x2; 1x1 for a single lens")
         if "dark" in steps:
             usual = _name(self._meter.exposure_us).removesuffix("ms")
             self._ask("exposure_ms", "The exposure that you will usually work at, in ms", usual)
         needless = {"chart"} if self._captures.description.layout == (1, 1) else set()
-        needless |= {"flat", "psf"} if is_coded(self._captures, self._base) else set()
+        if is_coded(self._captures, self._base):
+            needless |= {"flat", "glare", "psf", "off_axis"}
         for step in STEPS:
             if step not in steps or step in needless:
                 continue
             if step == "psf":
                 self._sweep()
-            elif self._captures.shots(step):
+            elif step == "off_axis":
+                self._off_axis(step in only)
+            elif self._captures.places(step):
                 typer.echo(f"The {step} frames are there already.")
-            elif step != "white" or typer.confirm("Record a white target, for reflectance?", True):
-                _insist(_SETUPS[step], partial(self._record, step))
+            elif step not in _OFFERS or step in only or typer.confirm(*_OFFERS[step]):
+                _insist(_SETUPS[step], partial(self._record, step, self._folder / step))
+                if step == "chart":
+                    self._second_chart()
         self._marker.unlink()
+
+    def _second_chart(self) -> None:
+        self._ask("chart_distance", "The chart's distance, such as 1.2 m, or Enter to skip", "")
+        if typer.confirm("Record the chart nearer as well, to measure the baselines?", False):
+            place = self._folder / "chart" / _SECOND_CHART
+            setup = "Bring the chart about a third nearer, and keep it whole in every view"
+            _insist(setup, partial(self._record, "chart", place))
 
     def _describe(self, **values: Any) -> None:
         """Add to camera.yaml the keys that it lacks, leaving the user's own lines as they are."""
@@ -154,8 +179,10 @@ class _Session:
                 validated(Description, read_values(temporary), path)
 
     def _ask(self, key: str, question: str, default: str | None = None) -> None:
+        """With an empty `default`, it may go unanswered."""
         while getattr(self._captures.description, key) is None:
-            answer = typer.prompt(question, default)
+            if not (answer := typer.prompt(question, default, show_default=bool(default))):
+                return
             try:
                 validated(Description, {key: answer}, "That will not do")
             except SnapcubeError as error:
@@ -167,47 +194,42 @@ class _Session:
         with atomic_path(self._marker, overwrite=True) as temporary:
             temporary.write_text(json.dumps({"version": 1, "lamp": self._powers}))
 
-    def _record(self, step: str) -> None:
+    def _record(self, step: str, place: Path) -> None:
         if step == "dark":
             self._meter.expose(1000 * (self._captures.description.exposure_ms or 0))
         else:
             self._meter.expose_for_field()
         name = f"{_name(self._meter.exposure_us)}.tif"
-        with atomic_path(self._folder / step) as temporary:
+        with atomic_path(place) as temporary:
             temporary.mkdir()
             _write(temporary / name, self._meter.frames(_FRAMES[step]))
             self._check(step, temporary)
-        typer.echo(f"Recorded {self._folder / step / name}.")
+        typer.echo(f"Recorded {place / name}.")
 
     def _check(self, step: str, recorded: Path) -> None:
         """Find a fault now, while the set-up stands."""
         only = ["dark"] if step == "dark" else ["dark", "flat", step]
         captures, findings = Captures(self._folder, only, {step: recorded}), Findings()
-        needed = ["dark"] if step != "chart" else ["dark", "flat"]
+        needed = ["dark", "flat"] if step in ("glare", "chart") else ["dark"]
         if step == "white" or not (self._base or all(map(captures.shots, needed))):
             return
         try:
             calibration = measure_sensor(captures, self._base, findings)
+            if step == "glare":
+                measure_glare(captures, calibration, findings)
             if step == "chart":
-                Chart(captures, captures.shots(step), calibration).register(
-                    calibration, not self._base, findings
-                )
+                pose = read_poses(captures, calibration, findings)[0]
+                chart = Chart(pose, captures.description.chart_squares, calibration)
+                chart.register(calibration, not self._base, findings)
         except SnapcubeError as error:
             raise SnapcubeError(str(error).replace(recorded.name, step)) from error
 
     def _sweep(self) -> None:
         if stack_path(self._captures) or is_ideal(self._captures):
             return
-        self._ask("sweep_nm", "Wavelengths in nm, as first:step:last or a list", "400:10:700")
+        self._ask("sweep_nm", _WAVELENGTHS, "400:10:700")
         captures, folder = self._captures, self._captures.subfolder("psf") or self._folder / "psf"
-        shots = captures.shots("psf") if folder.is_dir() and any(folder.glob("[!.]*")) else []
-        darks = captures.shots("dark")
-        if darks:
-            dark = average_frames(captures.all_frames(darks))
-        elif self._base:
-            dark = self._base.dark
-        else:
-            raise SnapcubeError("the sweep needs dark frames; record them first, with --only dark")
+        shots, dark = _recorded(folder), self._dark()
         has_lamp = captures.description.lamp or captures.table("lamp")
         sweep, done = captures.description.sweep_nm or [], {shot.nm for shot in shots}
         if set(sweep) - done:
@@ -226,6 +248,39 @@ class _Session:
             with atomic_path(self._folder / "lamp.csv") as temporary:
                 temporary.write_text("wavelength_nm,relative_power\n" + rows)
 
+    def _dark(self) -> np.ndarray:
+        if darks := self._captures.shots("dark"):
+            return average_frames(self._captures.all_frames(darks))
+        if self._base:
+            return self._base.dark
+        raise SnapcubeError("the sweep needs dark frames; record them first, with --only dark")
+
+    def _off_axis(self, is_wanted: bool) -> None:
+        """Short sweeps into numbered folders, for as long as the user has places to show."""
+        folder = self._captures.subfolder("off_axis") or self._folder / "off_axis"
+        question = "Record a short sweep with the pinhole toward {} corner, for the PSFs there?"
+        for number in count(1):
+            if (place := folder / str(number)).exists():
+                continue
+            is_first = not folder.exists()
+            if not (is_wanted and is_first) and not typer.confirm(
+                question.format("a" if is_first else "another"), False
+            ):
+                return
+            self._ask("sweep_nm", _WAVELENGTHS, "400:10:700")
+            sweep, dark = sorted(self._captures.description.sweep_nm or []), self._dark()
+            parts = np.array_split(sweep, min(_OFF_AXIS_WAVELENGTHS, len(sweep)))
+            typer.echo("Darken the room. Move the pinhole, and keep its halo inside every view.")
+            # It is recorded beside off_axis, which must not be left empty by an interruption.
+            with atomic_path(self._folder / f"off_axis-{number}") as temporary:
+                temporary.mkdir()
+                for nm in (float(part[len(part) // 2]) for part in parts):
+                    record = partial(self._record_spot, temporary, nm, dark)
+                    _insist(f"Set the light to {nm:g} nm", record)
+                self._record_backgrounds(temporary)
+            folder.mkdir(exist_ok=True)
+            (self._folder / f"off_axis-{number}").rename(place)
+
     def _record_spot(self, folder: Path, nm: float, dark: np.ndarray) -> None:
         taken = {}
         for exposure_us in self._meter.exposures_for_spot(dark):
@@ -237,7 +292,7 @@ class _Session:
                 _write(temporary, frames)
 
     def _record_backgrounds(self, folder: Path) -> None:
-        shots = self._captures.shots("psf")
+        shots = _recorded(folder)
         lit, unlit = (
             {s.exposure_ms for s in shots if bool(s.nm) == kind} for kind in (True, False)
         )
@@ -247,6 +302,10 @@ class _Session:
             self._meter.expose(1000 * exposure_ms)
             with atomic_path(folder / f"dark_{_name(1000 * exposure_ms)}.tif") as temporary:
                 _write(temporary, self._meter.frames(_SWEEP_FRAMES))
+
+
+def _recorded(folder: Path) -> list[Shot]:
+    return shots_in(folder) if folder.is_dir() and any(folder.glob("[!.]*")) else []
 
 
 def _name(exposure_us: float) -> str:

@@ -12,6 +12,7 @@ from snapcube.errors import SnapcubeError
 from snapcube.formats.curves import Curves
 from snapcube.formats.frames import FRAME_SUFFIXES
 from snapcube.formats.psf_stacks import PsfStack, read_psf_stack
+from snapcube.frontend.placement import Placement
 from snapcube_calib.captures import Captures
 from snapcube_calib.description import MAX_PSF_SIZE
 from snapcube_calib.findings import Findings
@@ -74,7 +75,8 @@ def stack_kernels(
         padded = np.pad(view, [(0, 0), (2 * reach, 2 * reach), (2 * reach, 2 * reach)])
         centre = np.array(np.unravel_index(white.argmax(), white.shape)[::-1]) + 2.0 * reach
         seen = np.ones(padded.shape[1:], bool)
-        views.append(Patches(padded, np.zeros(len(view)), seen, np.eye(3), centre))
+        in_place = Placement(np.eye(3), (padded.shape[1], padded.shape[2]))
+        views.append(Patches(padded, np.zeros(len(view)), seen, in_place, centre))
     spots = Spots(stack.wavelengths_nm, [path] * len(weights), views)
     if len(views) < layout.views:
         spots = replace(spots, shares=np.ones((layout.views, len(weights))))

@@ -10,8 +10,9 @@ from scipy.signal import correlate
 
 from snapcube.errors import SnapcubeError
 from snapcube.frontend.edges import best_shift
-from snapcube.frontend.registration import band_pass, transform
-from snapcube_calib.spots import Patches, Spots, translation
+from snapcube.frontend.placement import pixel_grid, remapped
+from snapcube.frontend.registration import band_pass
+from snapcube_calib.spots import Patches, Spots
 
 USUAL_SIZE = 63
 BACKGROUND_ERROR = 1.3  # by which an uncertain background level adds to the error of a sum
@@ -84,10 +85,14 @@ def crop_kernels(
     )
 
 
+def _square(view: Patches, centre: np.ndarray, size: int) -> np.ndarray:
+    """Where a square of the output's grid around `centre` lies in the patch."""
+    return view.placement.to_source(pixel_grid((size, size)) + centre - size // 2)
+
+
 def _resampled(view: Patches, centre: np.ndarray, size: int) -> np.ndarray:
     """`_cut` for every plane. A spline keeps a sharp spot's sum, which Lanczos misses by 0.3%."""
-    grid = np.indices((size, size))[::-1].transpose(1, 2, 0) + centre - size // 2
-    places = transform(np.linalg.inv(view.to_output), grid).transpose(2, 0, 1)[::-1]
+    places = _square(view, centre, size).transpose(2, 0, 1)[::-1]
     return np.array([map_coordinates(plane, places, order=5) for plane in view.planes])
 
 
@@ -102,15 +107,14 @@ def _cut(
     image: np.ndarray, view: Patches, centre: np.ndarray, size: int, how: int = cv2.INTER_LANCZOS4
 ) -> np.ndarray:
     """A square of the output's grid around `centre`, in one resampling."""
-    matrix = translation(size // 2 - centre) @ view.to_output
-    return cv2.warpPerspective(image, matrix, (size, size), flags=how)
+    return remapped(image, _square(view, centre, size), how, 0)
 
 
 def _origins(
     views: list[Patches], whites: list[np.ndarray], size: int, whole_pixels: bool, one_lens: bool
 ) -> np.ndarray:
     """(C, 2). They differ only if the pinhole was at another distance than the chart."""
-    centres = np.array([transform(view.to_output, view.centre) for view in views])
+    centres = np.array([view.placement.to_output(view.centre) for view in views])
 
     def crops() -> list[np.ndarray]:
         return [_cut(*each, size) for each in zip(whites, views, centres, strict=True)]

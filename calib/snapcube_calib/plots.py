@@ -24,11 +24,11 @@ def data_uri(figure: Figure) -> str:
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
-def _figure(height: float) -> Figure:
+def new_figure(height: float) -> Figure:
     return Figure((_WIDTH, height), 120, layout="constrained")
 
 
-def _ink(view: int) -> tuple[float, ...]:
+def ink(view: int) -> tuple[float, ...]:
     return colormaps["tab10"](view % 10)
 
 
@@ -39,7 +39,7 @@ def psfs(calibration: Calibration, findings: Findings) -> Figure:
 
 
 def _mask(optics: CodedOptics) -> Figure:
-    figure = _figure(4.4)
+    figure = new_figure(4.4)
     whole, middle = figure.subplots(1, 2)
     scale = {"cmap": "gray", "vmin": 0, "vmax": optics.mask.max()}
     height, width = optics.mask.shape
@@ -62,7 +62,7 @@ def psf_grid(optics: Optics) -> Figure:
     tiles = np.sqrt(tiles / tiles.max((2, 3), keepdims=True))
     tiles = np.pad(tiles, [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=np.nan)
     views, count, height, width = tiles.shape
-    figure = _figure(0.5 + 0.82 * min(views, 16))
+    figure = new_figure(0.5 + 0.82 * min(views, 16))
     axes = figure.subplots()
     axes.imshow(tiles.swapaxes(1, 2).reshape(views * height, -1), cmap="magma")
     labels = [f"{nm:g} nm" for nm in optics.wavelengths_nm[bands]]
@@ -73,12 +73,12 @@ def psf_grid(optics: Optics) -> Figure:
 
 
 def response(calibration: Calibration, findings: Findings) -> Figure:
-    optics, figure = calibration.optics, _figure(3.4)
+    optics, figure = calibration.optics, new_figure(3.4)
     axes = figure.subplots()
     for view, curve in enumerate(optics.response):
-        axes.plot(optics.wavelengths_nm, curve, color=_ink(view), label=f"View {view}")
+        axes.plot(optics.wavelengths_nm, curve, color=ink(view), label=f"View {view}")
         if findings.sampled_nm is not None and findings.sampled_response is not None:
-            axes.plot(findings.sampled_nm, findings.sampled_response[view], ".", color=_ink(view))
+            axes.plot(findings.sampled_nm, findings.sampled_response[view], ".", color=ink(view))
     axes.set(xlabel="Wavelength, nm", ylabel="Response")
     axes.grid(alpha=0.25)
     figure.legend(loc="outside right upper", frameon=False, ncols=1 + optics.channels // 13)
@@ -86,7 +86,7 @@ def response(calibration: Calibration, findings: Findings) -> Figure:
 
 
 def sensor(calibration: Calibration, findings: Findings) -> Figure:
-    figure = _figure(4)
+    figure = new_figure(4)
     field, transfer = figure.subplots(1, 2)
     (height, width), stride = calibration.sensor_shape, 1 + max(calibration.sensor_shape) // 500
     extent = (-0.5, width - 0.5, height - 0.5, -0.5)
@@ -109,20 +109,28 @@ def sensor(calibration: Calibration, findings: Findings) -> Figure:
 
 
 def residuals(calibration: Calibration, findings: Findings) -> Figure:
-    count, (height, width) = len(findings.registrations), calibration.view_shape
-    columns = 3 if count <= 3 else 4
-    rows = -(-count // columns)
-    figure = _figure(rows * _WIDTH / columns * min(height / width, 1.5) + 0.2)
-    for view, found in enumerate(findings.registrations, start=1):
+    arrows = [(found.points, ARROW_GAIN * found.residuals) for found in findings.registrations]
+    return arrow_panels(arrows, calibration.view_shape)
+
+
+def arrow_panels(
+    arrows: list[tuple[np.ndarray, np.ndarray]], shape: tuple[int, int], margin: float = 0.0
+) -> Figure:
+    """Points and their arrows, for each view but the first."""
+    (height, width), columns = shape, 3 if len(arrows) <= 3 else 4
+    rows, rim = -(-len(arrows) // columns), margin * max(shape)
+    figure = new_figure(rows * _WIDTH / columns * min(height / width, 1.5) + 0.2)
+    for view, (points, moves) in enumerate(arrows, start=1):
         axes = figure.add_subplot(rows, columns, view)
-        arrows = ARROW_GAIN * found.residuals
-        axes.quiver(*found.points.T, *arrows.T, angles="xy", scale_units="xy", scale=1, width=0.005)
-        axes.set(title=f"View {view}", xlim=(0, width), ylim=(height, 0), aspect=1)
+        axes.quiver(*points.T, *moves.T, angles="xy", scale_units="xy", scale=1, width=0.005)
+        axes.set(
+            title=f"View {view}", xlim=(-rim, width + rim), ylim=(height + rim, -rim), aspect=1
+        )
     return figure
 
 
 def comparison(each: Comparison, nm: np.ndarray) -> Figure:
-    figure = _figure(4.2)
+    figure = new_figure(4.2)
     scene, axes = figure.subplots(1, 2, width_ratios=(2, 3))
     scene.imshow(each.picture)
     scene.plot(*each.points.T, "+", color="white")
@@ -136,7 +144,7 @@ def comparison(each: Comparison, nm: np.ndarray) -> Figure:
     for index, (measured, known) in enumerate(zip(each.measured, each.known, strict=True)):
         row, column = divmod(index, 6)
         axes.add_patch(Rectangle((column, -row), 0.9, 0.9, color="0.95"))
-        axes.plot(column + across, 0.9 * measured.clip(0, 1.1) - row, color=_ink(0))
+        axes.plot(column + across, 0.9 * measured.clip(0, 1.1) - row, color=ink(0))
         axes.plot(column + across, 0.9 * known - row, "k--", linewidth=0.8)
         axes.text(column + 0.03, 0.75 - row, f"{each.errors[index]:.3f}", size=8)
     axes.set(xlim=(0, 6), ylim=(-3, 1))

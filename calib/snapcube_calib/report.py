@@ -6,7 +6,7 @@ import jinja2
 from matplotlib.figure import Figure
 
 from snapcube.calibration import Calibration
-from snapcube_calib import accuracy, plots
+from snapcube_calib import accuracy, lens_plots, plots
 from snapcube_calib.findings import Findings
 
 
@@ -28,5 +28,6 @@ def render_report(calibration: Calibration, findings: Findings, name: str) -> st
         findings=findings,
         picture=picture,
         plots=plots,
+        lens_plots=lens_plots,
         accuracy=accuracy,
     )

@@ -88,6 +88,7 @@ def measure_optics(
         optics=Optics(bands, banded / unit, psf, calibration.optics.noise_sigma),
         scale=scale_for(calibration),
         white_reference=None,
+        off_axis=None if kernels or is_ideal else calibration.off_axis,  # relative to the PSFs
     )
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from snapcube.calibration import Calibration
 from snapcube.errors import SnapcubeError
 from snapcube.frontend.averaging import average_frames
+from snapcube.frontend.placement import Placement
 from snapcube.frontend.white import exposure_ratio
 from snapcube.optics.mosaic import Cell
 from snapcube.reflectance import Exposure
@@ -38,7 +39,7 @@ class Patches:
     planes: np.ndarray  # (wavelengths, h, w)
     noise: np.ndarray  # (wavelengths,) of one pixel
     seen: np.ndarray  # (h, w) bool
-    to_output: np.ndarray  # homography from a patch's pixels
+    placement: Placement  # of the patch on the output
     centre: np.ndarray  # rough (x, y) of the spot in the patch
 
 
@@ -137,8 +138,9 @@ class _Sweep:
             planes, noise, precisions = merger.merge(cutouts)
             seen = cv2.medianBlur(calibration.usable[window].astype(np.uint8), 5) > 0
             offset = (window[1].start, window[0].start) - calibration.layout.boxes[view, :2]
-            to_output = calibration.homographies[view] @ translation(offset)
-            views.append(Patches(planes, noise, seen, to_output, centre))
+            box = Placement.of(calibration, view)
+            placement = replace(box, homography=box.homography @ translation(offset))
+            views.append(Patches(planes, noise, seen, placement, centre))
             mended |= merger.mended_core
         paths = [self._groups[nm][0].path for nm in self._nm]
         spots = Spots(np.array(self._nm), paths, views, mended)

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import tifffile
 from scipy.fft import irfft2, next_fast_len, rfft2
-from scipy.ndimage import map_coordinates
+from scipy.ndimage import gaussian_filter, map_coordinates, shift
 from scipy.signal import fftconvolve
 
 from snapcube.optics import Optics
@@ -77,20 +77,35 @@ class Bench:
         self.hot = rng.random(self.shape) < 2e-4
         self.dark[self.hot] = FULL
         self.lamp = np.interp(optics.wavelengths_nm, (400, 700), (0.4, 1))
+        self.baselines = np.indices(grid)[::-1].reshape(2, -1).T.astype(float)
+        self.bends = np.zeros(np.prod(grid))  # pixels outward, at a sub-image's corners
+        self.veil = None  # its share of the light, and its width
         self.kernels = optics.psf * optics.response[..., None, None]
 
     def mosaic(self, fields):
-        flags = cv2.INTER_LANCZOS4 | cv2.WARP_INVERSE_MAP
         light = np.zeros(self.shape, np.float32)
         for view, field in enumerate(np.float32(fields)):
             x, y, width, height = cv2.boundingRect(np.uint8(self.apertures[view] > 0))
-            matrix = self.to_field[view] @ [[1, 0, x], [0, 1, y], [0, 0, 1]]
-            seen = cv2.warpPerspective(
-                field, matrix, (width, height), None, flags, cv2.BORDER_REPLICATE
-            )
             window = np.s_[y : y + height, x : x + width]
+            places = self.in_field(view, np.mgrid[window][::-1].reshape(2, -1).T)
+            places = np.float32(places.reshape(height, width, 2))
+            seen = cv2.remap(field, places, None, cv2.INTER_LANCZOS4, None, cv2.BORDER_REPLICATE)
             light[window] += seen * self.apertures[view][window] * self.throughput[view]
-        return light.clip(0) * self.sensitivity
+        return self.veiled(light.clip(0)) * self.sensitivity
+
+    def in_field(self, view, pixels):
+        """Where (n, 2) pixels of the sensor look, through this lens."""
+        if self.bends[view]:
+            x, y, width, height = cv2.boundingRect(np.uint8(self.apertures[view] > 0))
+            radial = (pixels - (x + width / 2, y + height / 2)) / (self.side / 2**0.5)
+            pixels = pixels + self.bends[view] * radial * (radial**2).sum(1, keepdims=True)
+        return mapped(self.to_field[view], pixels)
+
+    def veiled(self, light):
+        if not self.veil:
+            return light
+        share, sigma = self.veil
+        return (1 - share) * light + share * gaussian_filter(light, sigma)
 
     def expose(self, counts):
         noise = np.sqrt(READ**2 + SHOT * counts.clip(0)) * self.rng.standard_normal(
@@ -117,13 +132,21 @@ class Bench:
         """The spectrum, at the brightness that makes white read WHITE_COUNTS."""
         return light / (self.optics.response @ light).max()
 
-    def grey(self, image=None, kelvin=3000):
+    def grey(self, image=None, kelvin=3000, parallax=0.0):
         """The counts from a grey picture, or from plain white."""
         image = np.ones((self.field,) * 2) if image is None else image
         light = self.lit(black_body(kelvin, self.optics.wavelengths_nm))
         padded = np.pad(np.float32(image), self.optics.reach, "reflect")
         kernels = np.einsum("b,cbyx->cyx", light, self.kernels).astype(np.float32)
-        return self.mosaic([fftconvolve(padded, k, "valid") for k in kernels]) * WHITE_COUNTS
+        fields = [fftconvolve(padded, k, "valid") for k in kernels]
+        if parallax:
+            moves = parallax * self.baselines[:, ::-1]
+            fields = [shift(*each, mode="nearest") for each in zip(fields, moves, strict=True)]
+        return self.mosaic(fields) * WHITE_COUNTS
+
+    def disc(self, radius, offset=(0, 0), black=0.0):
+        y, x = np.indices((self.field,) * 2) - self.field // 2
+        return np.where(np.hypot(x - offset[0], y - offset[1]) < radius, black, 1.0)
 
     def spot(self, band, offset=(3, -4), kernels=None, parallax=0.0):
         """Counts in 1 ms from a pinhole. `parallax` moves it by so many pixels for each view."""
@@ -135,7 +158,7 @@ class Bench:
             low, high = outline.min(0).clip(0), np.minimum(outline.max(0), self.shape[::-1])
             window = np.s_[int(low[1]) : int(high[1]), int(low[0]) : int(high[0])]
             pixels = np.mgrid[window][::-1]
-            places = mapped(self.to_field[view], pixels.reshape(2, -1).T) - corner
+            places = self.in_field(view, pixels.reshape(2, -1).T) - corner
             # A spline keeps the sum of a sharp spot, as real pixels do.
             seen = map_coordinates(kernel, places.T[::-1], order=5).reshape(pixels.shape[1:])
             gain = self.apertures[view][window] * self.throughput[view] * self.sensitivity[window]

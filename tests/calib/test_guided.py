@@ -23,11 +23,12 @@ class User:
     def __init__(self, bench, camera, monkeypatch, pixel_format="Mono12"):
         self.pixel_format = pixel_format
         self.bench, self.camera, self.asked = bench, camera, []
-        self.stops_at, self.forgets = None, None
+        self.stops_at, self.forgets, self.extras = None, None, []
+        self.pinhole = 3, -4
         self.light = np.zeros(bench.shape)
         self._show()
         monkeypatch.setattr(typer, "prompt", self._answer)
-        monkeypatch.setattr(typer, "confirm", lambda *_: True)
+        monkeypatch.setattr(typer, "confirm", self._confirm)
         monkeypatch.setattr(metering, "_STALE_FRAMES", 0)
         monkeypatch.setattr(GenICamSource, "__iter__", lambda source: self._frames(source))
 
@@ -44,6 +45,13 @@ class User:
                 assert time.monotonic() < deadline
             yield frame
 
+    def _confirm(self, question, default):
+        """Takes the default, or each of the extras once."""
+        extra = next((word for word in self.extras if word in question), None)
+        if extra:
+            self.extras.remove(extra)
+        return bool(extra) or default
+
     def _answer(self, question, default=None, **_):
         self.asked.append(question)
         bench, nm = self.bench, re.search(r"(\d+) nm", question)
@@ -59,8 +67,14 @@ class User:
             return "4"
         elif "power" in question:
             return f"{bench.lamp[int(nm[1]) == NM][0]:.3f}".replace(".", ",")
+        elif "chart's distance" in question:
+            return "80 cm"
+        elif "disc" in question:
+            self.light = bench.grey(bench.disc(30)) / EXPOSURE_MS
+        elif "nearer" in question:
+            self.light = bench.grey(bench.chart(), parallax=-3) / EXPOSURE_MS
         elif nm:
-            self.light = bench.spot(int(np.argmax(int(nm[1]) == NM)))
+            self.light = bench.spot(int(np.argmax(int(nm[1]) == NM)), offset=self.pinhole)
         elif "Cap" in question or "Block" in question:
             self.light = np.zeros(bench.shape)
         else:
@@ -104,6 +118,15 @@ def test_a_session_is_interrupted_resumed_and_updated(run, bench, fake_camera, m
     assert len(user.asked) == 1
     white = Calibration.load("new.calib").white_reference
     assert white == pytest.approx(calibration.white_reference, rel=0.03)
+    assert (calibration.serial, calibration.chart_distance_m) == (fake_camera.serial, 0.8)
+
+    user.extras, user.pinhole, bench.veil = ["nearer"], (20, 22), (0.06, 40)
+    extras = "--capture", "--update", "camera.calib", "--only", "glare,chart,off-axis"
+    assert run("extras", *extras, "-o", "full.calib", *camera) == 0
+    full = Calibration.load("full.calib")
+    assert full.glare.veil == pytest.approx(0.06, abs=0.015)
+    assert full.baselines == pytest.approx(-bench.baselines, abs=0.05)
+    assert full.off_axis.points == pytest.approx(np.array([[47 + 20, 47 + 22]]), abs=0.5)
 
 
 def test_it_says_who_holds_the_camera(run, fake_camera):

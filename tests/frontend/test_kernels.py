@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from frontend.plain_sensor import SHAPE, homography, plain_calibration
+from frontend.plain_sensor import SHAPE, homography, plain_calibration, real_lenses
 from snapcube.frontend import Frontend, kernels_host, kernels_portable
 
 DEVICE = xp.Device("device1")
@@ -31,9 +31,8 @@ def smooth(rng, shape):
 
 
 @pytest.mark.parametrize("frame", ["lit", "clipped", "black"])
-@pytest.mark.parametrize("bad_pixels", [True, False])
-def test_the_whole_frontend_agrees(frame, bad_pixels, no_reading_back):
-    changes = {} if bad_pixels else {"dark": 64, "bad_pixels": False}
+@pytest.mark.parametrize("changes", [{}, {"dark": 64, "bad_pixels": False}, real_lenses()])
+def test_the_whole_frontend_agrees(frame, changes, no_reading_back):
     calibration = plain_calibration(flat=0.9, **changes)
     raw = (smooth(np.random.default_rng(0), SHAPE) * 1000 * (frame != "black")).astype(np.uint16)
     if frame == "clipped":

@@ -10,8 +10,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import snapcube
-from frontend.plain_sensor import SHAPE, homography, plain_calibration
-from snapcube.backends import host, kernels, namespace
+from frontend.plain_sensor import SHAPE, homography, plain_calibration, real_lenses
+from snapcube.backends import host, kernels, namespace, repeater, uploaded
 from snapcube.frontend import Frontend, kernels_host
 
 quick = settings(
@@ -82,8 +82,9 @@ def test_warps_agree(cupy, degrees, right, down, keystone):
 
 @pytest.mark.parametrize("kind", [np.uint16, np.float32])
 @pytest.mark.parametrize("frame", ["lit", "clipped", "hot", "black"])
-def test_the_whole_frontend_agrees(cupy, frame, kind):
-    calibration, (y, x) = plain_calibration(flat=0.9), np.indices(SHAPE)
+@pytest.mark.parametrize("changes", [{}, real_lenses()], ids=["plain", "real lenses"])
+def test_the_whole_frontend_agrees(cupy, frame, kind, changes):
+    calibration, (y, x) = plain_calibration(flat=0.9, **changes), np.indices(SHAPE)
     raw = ((1.2 + np.sin(x / 2) * np.cos(y / 3)) * 1000 * (frame != "black")).round().astype(kind)
     raw[calibration.bad_pixels] = 4095 * (frame == "hot")
     if frame == "clipped":
@@ -94,6 +95,20 @@ def test_the_whole_frontend_agrees(cupy, frame, kind):
     assert (found.valid.get() != expected.valid).mean() < 0.005
     assert (found.saturated is not None) == (frame == "clipped")
     assert found.views.get().any() == (frame != "black")
+
+
+def test_real_lenses_replay_as_a_graph(cupy):
+    calibration, on = plain_calibration(**real_lenses()), cupy.empty(0)
+    frontend, repeat = Frontend(calibration, on=on), repeater(on)
+
+    def views(counts):
+        return frontend.correct(counts, False).views
+
+    for level in (500, 900, 1300, 1700):
+        raw = np.full(SHAPE, level, np.uint16)
+        with uploaded(raw, on) as there:
+            found = repeat(views, there).get()
+        assert np.abs(found - Frontend(calibration).process(raw).views).mean() < 0.002
 
 
 def test_the_namespace_keeps_the_standard(cupy):

@@ -1,4 +1,4 @@
-"""Dark, flat, bad pixels, split, registration, demosaicking and white balance."""
+"""Glare, dark, flat, bad pixels, registration, demosaicking, white balance and field."""
 
 from functools import cached_property
 from importlib import import_module
@@ -14,7 +14,10 @@ from snapcube.doubts import warn_once
 from snapcube.frontend import kernels_host
 from snapcube.frontend.colours import Colours
 from snapcube.frontend.counts import to_counts
+from snapcube.frontend.field import FieldCorrection
+from snapcube.frontend.glare import Unveil
 from snapcube.frontend.order import check_pixel_format, greens_disagree
+from snapcube.frontend.placement import Placement
 from snapcube.frontend.repair import plan_repairs
 from snapcube.measurement import Measurement
 from snapcube.optics import CodedOptics
@@ -51,6 +54,9 @@ class Frontend:
             _Aperture(calibration, box, scale, self._kernels, on)
             for box, scale in enumerate([scales[self._colours.map]] if self._colours else scales)
         ]
+        glare = calibration.glare
+        self._unveil = Unveil(calibration, glare, calibration.dark, on) if glare else None
+        self._field = FieldCorrection.of(calibration, on)
         seen = np.stack([aperture.seen for aperture in self._apertures])
         seen = self._colours.seen(seen[0]) if self._colours else seen
         seen.flags.writeable = not is_numpy_array(on)  # every measurement shares it
@@ -94,8 +100,9 @@ class Frontend:
         shape = (len(self._apertures), *self.calibration.view_shape)
         views = xp.empty(shape, dtype=xp.float32, device=device(counts))
         lit, saturated = False, None
+        direct = self._unveil(counts) if self._unveil else counts
         for view, aperture in enumerate(self._apertures):
-            lit = aperture.correct(counts, self._floor, out=views[view, ...]) | lit
+            lit = aperture.correct(direct, self._floor, out=views[view, ...]) | lit
             if may_clip and (clipped := aperture.saturated(counts)) is not None:
                 if saturated is None:
                     saturated = xp.zeros(shape, dtype=xp.bool, device=device(counts))
@@ -104,6 +111,8 @@ class Frontend:
         if self._colours:
             views = self._colours.views(views[0, ...])
             saturated = None if saturated is None else self._colours.spread(saturated[0, ...])
+        if self._field:
+            views = self._field(views)
         if saturated is not None:
             valid = ~saturated if valid is None else valid & ~saturated
         return Measurement(views, valid, saturated, self.gains)
@@ -131,10 +140,13 @@ class _Aperture:
 
         self._warp, self.seen = None, ~repairs.lost
         if view:
-            geometry = np.linalg.inv(calibration.homographies[view]), usable.shape
-            self._warp = kernels.Warp(*geometry, calibration.view_shape, on)
+            place = Placement.of(calibration, view)
+            geometry = np.linalg.inv(place.homography), usable.shape, place.shape
+            self._warp = kernels.Warp(*geometry, on, place.distortion)
             self._scratch = namespace(on).empty_like(self._dark)
-            host_warp = kernels_host.Warp(*geometry, calibration.view_shape, _HOST)
+            host_warp = self._warp
+            if kernels is not kernels_host:
+                host_warp = kernels_host.Warp(*geometry, _HOST, place.distortion)
             self.seen = ~host_warp.spread(repairs.lost, outside=True)
 
     def correct(self, counts: Array, floor: float, out: Array) -> Array:

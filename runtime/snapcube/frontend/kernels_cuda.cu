@@ -30,8 +30,12 @@ extern "C" __global__ void keep_if(const bool* flag, float* images, int size, in
 
 __device__ inline int inside(int index, int size) { return min(max(index, 0), size - 1); }
 
-// Held near the source, so that a far position still fits an int.
-__device__ inline float2 source_of(const float* m, int x, int y, int height, int width) {
+// `m` holds a homography, then what calibration_lens.bend needs: k1, p1, p2, k2, the middle's x and
+// y, and 1 over the way to a corner. Held near the source, so that a far position fits an int.
+__device__ inline float2 source_of(const float* m, int column, int row, int height, int width) {
+    const float u = (column - m[13]) * m[15], v = (row - m[14]) * m[15], r2 = u * u + v * v;
+    const float outward = (m[9] + m[12] * r2) * r2 + 2.f * (m[10] * u + m[11] * v);
+    const float x = column + outward * u + m[10] * r2, y = row + outward * v + m[11] * r2;
     const float scale = 1.f / (m[6] * x + m[7] * y + m[8]);
     const float2 place = {fminf(fmaxf((m[0] * x + m[1] * y + m[2]) * scale, -4.f), width + 4.f),
                           fminf(fmaxf((m[3] * x + m[4] * y + m[5]) * scale, -4.f), height + 4.f)};

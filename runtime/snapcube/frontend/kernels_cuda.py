@@ -9,6 +9,7 @@ import numpy as np
 from snapcube.backends import Array, like
 from snapcube.backends.cuda.launch import launch
 from snapcube.calibration_fields import Shape
+from snapcube.calibration_lens import DISTORTION_TERMS, field_frame
 from snapcube.frontend import kernels_host
 from snapcube.frontend.kernels_portable import may_have_any
 
@@ -35,8 +36,18 @@ class Scatter(kernels_host.Scatter):
 
 
 class Warp:
-    def __init__(self, to_source: np.ndarray, source_shape: Shape, shape: Shape, on: Array) -> None:
-        self._geometry = like(to_source.astype(np.float32), on), *source_shape
+    def __init__(
+        self,
+        to_source: np.ndarray,
+        source_shape: Shape,
+        shape: Shape,
+        on: Array,
+        distortion: np.ndarray | None = None,
+    ) -> None:
+        middle, corner = field_frame(shape)
+        terms = np.zeros(DISTORTION_TERMS) if distortion is None else distortion
+        numbers = np.r_[to_source.ravel(), terms, middle, 1 / corner]
+        self._geometry = like(numbers.astype(np.float32), on), *source_shape
         self._shape = shape
 
     def __call__(self, image: Array, out: Array) -> None:

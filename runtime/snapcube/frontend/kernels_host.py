@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from snapcube.calibration_fields import Shape
+from snapcube.frontend.placement import pixel_grid, remapped, source_of
 
 _CACHED_PIXELS = 65_536
 
@@ -50,24 +51,39 @@ class Scatter:
 
 
 class Warp:
-    """Cubic resampling, where `to_source` takes an output pixel's (x, y, 1) to the source."""
+    """Cubic resampling. An output pixel moves by `distortion`, then `to_source` takes it there."""
 
     def __init__(
-        self, to_source: np.ndarray, source_shape: Shape, shape: Shape, on: np.ndarray
+        self,
+        to_source: np.ndarray,
+        source_shape: Shape,
+        shape: Shape,
+        on: np.ndarray,
+        distortion: np.ndarray | None = None,
     ) -> None:
-        self._matrix, self._size = to_source, shape[::-1]
+        self._matrix, self._size, self._places = to_source, shape[::-1], None
+        if distortion is not None:
+            places = source_of(to_source, distortion, shape, pixel_grid(shape))
+            self._places = places.astype(np.float32)
 
     def __call__(self, image: np.ndarray, out: np.ndarray) -> None:
         """Beyond the source's edge, its outermost pixels repeat."""
-        flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-        cv2.warpPerspective(image, self._matrix, self._size, out, flags, cv2.BORDER_REPLICATE)
+        self.resample(image, cv2.INTER_CUBIC, None, out)
 
     def spread(self, mask: np.ndarray, outside: bool = False) -> np.ndarray:
         """The output pixels that draw on a masked pixel, or on `outside` beyond the edge."""
         # The 2×2 taps of linear interpolation, each grown by one, are the cubic's 4×4.
         grown = cv2.dilate(mask.view(np.uint8) * np.uint8(255), np.ones((3, 3), np.uint8))
-        flags, border = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, (255 * outside,)
-        warped = cv2.warpPerspective(
-            grown, self._matrix, self._size, None, flags, cv2.BORDER_CONSTANT, border
+        return self.resample(grown, cv2.INTER_LINEAR, 255 * outside) > 0
+
+    def resample(
+        self, image: np.ndarray, how: int, beyond: float | None, out: np.ndarray | None = None
+    ) -> np.ndarray:
+        """With any of OpenCV's kernels, on the host alone. With no `beyond`, the edge repeats."""
+        if self._places is not None:
+            return remapped(image, self._places, how, beyond, out)
+        flags = how | cv2.WARP_INVERSE_MAP
+        mode = cv2.BORDER_REPLICATE if beyond is None else cv2.BORDER_CONSTANT
+        return cv2.warpPerspective(
+            image, self._matrix, self._size, out, flags, mode, (beyond or 0,)
         )
-        return warped > 0

@@ -7,6 +7,7 @@ import numpy as np
 
 from snapcube.backends import Array, like, namespace
 from snapcube.calibration_fields import Shape
+from snapcube.frontend.placement import pixel_grid, source_of
 
 _SHARPNESS = -0.75  # OpenCV's choice among Keys' cubics
 
@@ -43,10 +44,16 @@ class Scatter:
 class Warp:
     """Sixteen gathers, from indices and weights that are worked out once."""
 
-    def __init__(self, to_source: np.ndarray, source_shape: Shape, shape: Shape, on: Array) -> None:
-        y, x = np.indices(shape).reshape(2, -1)
-        mapped = to_source @ np.stack([x, y, np.ones_like(x)])
-        (across, down), (height, width) = mapped[:2] / mapped[2], source_shape
+    def __init__(
+        self,
+        to_source: np.ndarray,
+        source_shape: Shape,
+        shape: Shape,
+        on: Array,
+        distortion: np.ndarray | None = None,
+    ) -> None:
+        places = source_of(to_source, distortion, shape, pixel_grid(shape))
+        (across, down), (height, width) = places.reshape(-1, 2).T, source_shape
         self._shape = shape
         self._rows = [(like(i * width, on), like(w, on)) for i, w in _taps(down, height)]
         self._columns = [(like(i, on), like(w, on)) for i, w in _taps(across, width)]

@@ -1,11 +1,18 @@
 """From views to the raw frame that a calibrated sensor makes of them."""
 
+from collections.abc import Callable
+
+import cv2
 import numpy as np
 
 from snapcube.calibration import Calibration
 from snapcube.calibration_fields import checked
-from snapcube.frontend.kernels_host import Warp
+from snapcube.frontend.field import FieldCorrection
+from snapcube.frontend.glare import Unveil
+from snapcube.frontend.placement import Placement, pixel_grid, remapped
 from snapcube.optics.mosaic import mosaicked
+
+_ROUNDS = 3  # each leaves of the error as much as the frontend changes: a tenth or so
 
 
 def expose(calibration: Calibration, views: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -28,20 +35,24 @@ class Sensor:
         self._calibration = calibration
         self._gain = calibration.flat / np.float32(calibration.scale)
         shapes = [(h, w) for w, h in calibration.layout.boxes[:, 2:].tolist()]
-        self._warps = [
-            Warp(homography, calibration.view_shape, shape, self._gain)
-            for homography, shape in zip(calibration.homographies, shapes, strict=True)
+        self._places = [  # in the views, of the pixels of each sub-image but the first
+            Placement.of(calibration, box).to_output(pixel_grid(shape)).astype(np.float32)
+            for box, shape in enumerate(shapes[1:], start=1)
         ]
+        glare, black = calibration.glare, np.zeros(calibration.sensor_shape, np.float32)
+        self._unveil = Unveil(calibration, glare, black, black) if glare else None
+        self._field = FieldCorrection.of(calibration, black)
 
     def signal(self, views: np.ndarray) -> np.ndarray:
         """The mean counts above dark."""
         light = np.zeros(self._calibration.sensor_shape, np.float32)
-        windows = self._calibration.layout.windows
+        windows, views = self._calibration.layout.windows, _undone(self._field, views)
         images = [mosaicked(cell, views)] if (cell := self._calibration.layout.cell) else views
         light[windows[0]] = images[0]
-        for view, warp, window in zip(images[1:], self._warps[1:], windows[1:], strict=True):
-            warp(view, out=light[window])
+        for view, places, window in zip(images[1:], self._places, windows[1:], strict=True):
+            light[window] = remapped(view, places, cv2.INTER_CUBIC)
         light *= self._gain
+        light = _undone(self._unveil, light)
         return light.clip(0, 2 * self._calibration.full_scale, out=light)
 
     def read_out(self, signal: np.ndarray) -> np.ndarray:
@@ -51,3 +62,12 @@ class Sensor:
         return np.rint(signal, out=signal).astype(
             np.uint16 if self._calibration.bit_depth > 8 else np.uint8
         )
+
+
+def _undone(step: Callable[[np.ndarray], np.ndarray] | None, result: np.ndarray) -> np.ndarray:
+    """What a step that changes little must be given, to yield `result`."""
+    given = result
+    if step:
+        for _ in range(_ROUNDS):
+            given = given + (result - step(given.copy()))
+    return given
