@@ -21,6 +21,7 @@ from snapcube.resampling import resampling_matrix
 _REACH = 24  # of a filter, at half resolution
 _MOST_MODES = 3
 _LEAST_EFFECT = 0.04  # RMS, over the noise: about 0.01 dB
+_LEAST_SHARE = 0.1  # of the first mode's power, for another to be worth its time
 _FURTHEST = 1.5  # times the furthest point's radius; beyond that, the change holds
 # How large each term is expected to be. Curvature of field comes first; tilt is a fault.
 _TERM_SIZES = np.array([1, 0.4, 0.4, 0.2, 0.2])
@@ -84,7 +85,8 @@ def _modes(optics: Optics, off_axis: OffAxis, shape: Shape) -> tuple[np.ndarray,
     fitted = np.einsum("tp,pcyx->ctyx", scales[:, None] * axes @ fit, filters)
     effects = (fitted * strengths[:, None]).reshape(*fitted.shape[:2], -1)
     powers, mixes = np.linalg.eigh((effects @ effects.conj().swapaxes(1, 2)).real)
-    count = min(_MOST_MODES, int((powers.mean(0) > _LEAST_EFFECT**2).sum()))
+    least = max(_LEAST_EFFECT**2, _LEAST_SHARE * powers.mean(0).max())
+    count = min(_MOST_MODES, int((powers.mean(0) > least).sum()))
     mixes = mixes[..., ::-1][..., :count]
     maps = np.einsum("yxt,ctm->mcyx", terms @ (axes.T / scales.clip(1e-9)), mixes, optimize=True)
     taps = _taps(np.einsum("ctm,ctyx->mcyx", mixes, fitted))
