@@ -24,7 +24,7 @@ _NEIGHBOURS = 3
 _SURE_PX, _GOOD_ERROR_PX, _WORST_PX = 0.04, 0.08, 0.25  # standard errors
 _GREY_RESIDUAL_PX, _GOOD_RESIDUAL_PX = 0.1, 0.3
 _ON_PLANE_PX = 0.5
-_SAME_PLANE, _OTHER_PLANE = 0.5, 0.2  # of the places that a view matched at
+_SAME_PLANE, _OTHER_PLANE = 0.8, 0.2  # of the places that a view matched at
 
 
 class Chart:
@@ -127,22 +127,32 @@ class Chart:
     ) -> list[Registration]:
         """Each view took the plane with most detail in its own colour: the chart, or a background.
 
-        Those that matched elsewhere than most are registered again, where most did.
+        Or it took a tilted one through both. Those that matched elsewhere than most are registered
+        again, where most did.
         """
         matched = [{*map(tuple, _on_plane(each))} for each in found]
         common = max(matched, key=lambda places: sum(len(places & each) for each in matched))
-        for view, places in enumerate(matched, start=1):
-            share = len(places & common) / max(1, min(len(places), len(common)))
-            if share >= _SAME_PLANE or not common:
+        points, has_moved = np.array(sorted(common)), False
+        for view, places in enumerate(matched if common else [], start=1):
+            share = len(places & common) / max(1, len(places))
+            # A view may have been registered through one that has just moved.
+            if share >= _SAME_PLANE and not has_moved:
                 continue
-            points = np.array(sorted(common))
-            within = _around(points, self._known[0].shape)
-            again = self._best(view, found, None, may_bend, within=within)
-            if isinstance(again, Registration) and again.error_px <= _WORST_PX:
+            again = self._best(
+                view, found, None, may_bend, within=_around(points, self._known[0].shape)
+            )
+            is_off = has_moved
+            if isinstance(again, Registration):
                 old, new = (each.placement.to_source(points) for each in (found[view - 1], again))
-                if np.median(np.hypot(*(new - old).T)) > _ON_PLANE_PX:
-                    found[view - 1] = again
-            elif share < _OTHER_PLANE:
+                is_off = np.quantile(np.hypot(*(new - old).T), 0.75) > _ON_PLANE_PX + again.error_px
+            if is_off and not _within(again, _WORST_PX):
+                raise SnapcubeError(
+                    f"{self.path}: view {view} matches at another distance than the others; "
+                    "fill more of the view with the chart, or put a plain background behind it"
+                )
+            if isinstance(again, Registration) and is_off:
+                found[view - 1], has_moved = again, True
+            elif share < _OTHER_PLANE and not _within(again, _WORST_PX):
                 findings.advice.append(
                     f"View {view} matched on another part of the picture than the others. If that "
                     "lies at another distance, capture a chart that fills the view."

@@ -109,15 +109,15 @@ class _Disc:
         depth, outline = inward[black].max(), (black & (inward <= 1)).sum()
         blur = (self._lit & (np.abs(shade - 0.5) < 0.25)).sum() / max(outline, 1)
         wanted = max(reach, 3 * blur) + 1.5
-        self._margin = min(wanted, 0.75 * depth)
+        self._margin = wanted
         self._inside, self._outside = (
-            black & (inward > self._margin),
+            black & (inward > min(wanted, 0.8 * depth)),
             white & (outward > self._margin),
         )
-        if depth < 0.75 * wanted + 1:
+        if depth < (least := max(reach, 1.5 * blur, 3)):
             raise SnapcubeError(
                 "the black disc is so small or blurred that the lens's own blur fills it; use one "
-                f"that is at least {3 * wanted * self._bins.pixels:.0f} pixels across, and in focus"
+                f"that is at least {4 * least * self._bins.pixels:.0f} pixels across, and in focus"
             )
         if self._outside.sum() < 0.1 * self._lit.sum():
             raise SnapcubeError("the black disc leaves too little white; use a smaller one")
