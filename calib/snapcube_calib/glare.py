@@ -109,9 +109,9 @@ class _Disc:
         depth, outline = inward[black].max(), (black & (inward <= 1)).sum()
         blur = (self._lit & (np.abs(shade - 0.5) < 0.25)).sum() / max(outline, 1)
         wanted = max(reach, 3 * blur) + 1.5
-        self._margin = wanted
+        self._margin = min(wanted, 0.8 * depth)
         self._inside, self._outside = (
-            black & (inward > min(wanted, 0.8 * depth)),
+            black & (inward > self._margin),
             white & (outward > self._margin),
         )
         if depth < (least := max(reach, 1.5 * blur, 3)):
