@@ -111,7 +111,7 @@ def _from_file(path: Path) -> Camera:
 
 def _calibrated(name: str, calibration: Calibration) -> Camera:
     sensor = partial(_fixed_sensor, calibration)
-    layout = Apertures(calibration.layout.grid, getattr(calibration, 'baselines', None))
+    layout = Apertures(calibration.layout.grid, calibration.baselines)
     return Camera(name, calibration.optics, calibration.white_balance, sensor, layout)
 
 

@@ -147,7 +147,12 @@ class Reconstruction:
         return self._cube(solved, {"calibration": calibration.fingerprint, **(info or {})}), memory
 
     def _continue(
-        self, repeat: Callable[..., Any], noise: float, last: Memory, gathered: Gathered, *masks: Any
+        self,
+        repeat: Callable[..., Any],
+        noise: float,
+        last: Memory,
+        gathered: Gathered,
+        *masks: Any,
     ) -> tuple[_Solved, Memory]:
         step = 1
         if noise_step(noise, last.noise_step) > 1:  # only then is it worth waiting for a GPU

@@ -14,7 +14,6 @@ from snapcube.optics.wiener import MISMATCH, SMALLEST_REACH, lower_half
 from snapcube.prior import Prior
 
 
-
 class Canvas:
     """A square on which scenes repeat: as large as that on which the runtime solves its filter."""
 

@@ -154,6 +154,15 @@ def stack_enlarged(large: np.ndarray, small: np.ndarray) -> np.ndarray:
     return stack
 
 
+def blend_enlarged(large: np.ndarray, gains: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """`large * gains + offsets`, with those two enlarged to its size. May overwrite `large`."""
+    scratch = recycling.empty(large.shape[1:])
+    for image, gain, offset in zip(large, gains, offsets, strict=True):
+        image *= cv2.resize(gain, image.shape[::-1], scratch)
+        image += cv2.resize(offset, image.shape[::-1], scratch)
+    return large
+
+
 def box_mean(images: np.ndarray) -> np.ndarray:
     """The mean of each pixel's 3×3 surroundings, in (..., H, W) images, with edges repeated."""
     return _each_plane(
@@ -183,23 +192,21 @@ def displace(
     return moved
 
 
-def plane_sweep(features: np.ndarray, shifts: np.ndarray, weight: float) -> np.ndarray:
-    """(D, H / 2, W / 2): `weight * mean(|f|²) - |mean(f)|²` over the C views of (F, C, H, W) f.
+def plane_sweep(features: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """(D, H / 2, W / 2): `mean(e) - |mean(f)|²` over the C views of (F + 1, C, H, W) f, then e.
 
     At (x, y), view c is read at `2 (x, y) + shifts[d, c]`, in whole pixels, and is 0 outside.
     """
-    count, views, height, width = features.shape
+    count, (views, height, width) = len(features) - 1, features.shape[1:]
     shifts, rows, columns = shifts.astype(int), height // 2, width // 2
     costs, rim = recycling.empty((len(shifts), rows, columns)), int(np.abs(shifts).max()) // 2 + 1
-    # Each phase is stored flat, with its energy, so that a shift is one contiguous slice.
+    # Each phase is stored flat, so that a shift is one contiguous slice.
     pitch, phases = columns + rim, {}
     for view in range(views):
         for across, down in set(map(tuple, (shifts[:, view] % 2).tolist())):
             phase = np.zeros((count + 1, rows + 2 * rim + 2, pitch), np.float32)
             inside = phase[:, rim + 1 : rim + 1 + rows, :columns]
-            np.multiply(features[:, view, down::2, across::2], 1 / views, out=inside[:count])
-            np.einsum("fyx,fyx->yx", inside[:count], inside[:count], out=inside[count])
-            inside[count] *= weight * views
+            np.multiply(features[:, view, down::2, across::2], 1 / views, out=inside)
             phases[view, across, down] = phase.reshape(count + 1, -1)
 
     def work(numbers: range) -> None:

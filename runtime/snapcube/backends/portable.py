@@ -64,6 +64,11 @@ def stack_enlarged(large: Array, small: Array) -> Array:
     return namespace(large).concat([large, enlarge(small, large.shape[1] // small.shape[1])])
 
 
+def blend_enlarged(large: Array, gains: Array, offsets: Array) -> Array:
+    factor = large.shape[1] // gains.shape[1]
+    return large * enlarge(gains, factor) + enlarge(offsets, factor)
+
+
 def box_mean(images: Array) -> Array:
     padded = pad_edges(images, (1, 1), (1, 1))
     rows = padded[..., :-2, :] + padded[..., 1:-1, :] + padded[..., 2:, :]
@@ -92,7 +97,7 @@ def displace(images: Array, parallax: Array, baselines: Array, cubic: bool = Fal
     )
 
 
-def plane_sweep(features: Array, shifts: Array, weight: float) -> Array:
+def plane_sweep(features: Array, shifts: Array) -> Array:
     xp, (count, views, height, width) = namespace(features), features.shape
     x, y = (xp.arange(0, size, 2, device=device(features)) for size in (width, height))
     first = xp.arange(count * views, device=device(features)) * height
@@ -101,8 +106,8 @@ def plane_sweep(features: Array, shifts: Array, weight: float) -> Array:
         column, row = x + shift[:, 0, None, None], y[:, None] + shift[:, 1, None, None]
         inside = (column >= 0) & (column < width) & (row >= 0) & (row < height)
         index = (first + xp.clip(row, 0, height - 1)) * width + xp.clip(column, 0, width - 1)
-        read = gathered(features, index) * xp.astype(inside, xp.float32)
-        costs.append(xp.sum(weight * xp.mean(read**2, axis=1) - xp.mean(read, axis=1) ** 2, axis=0))
+        means = xp.mean(gathered(features, index) * xp.astype(inside, xp.float32), axis=1)
+        costs.append(means[-1, ...] - xp.sum(means[:-1, ...] ** 2, axis=0))
     return xp.stack(costs)
 
 

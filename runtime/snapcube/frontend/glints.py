@@ -19,7 +19,6 @@ _HALO_ERROR = 0.15
 _MOST_CHANGE = 0.3, 100.0  # of a brightness, in one iteration
 _KEPT = 0.6  # of the clipping level: a glint stays this bright, which solvers are used to
 _LEAK = 0.03
-_PW, _NB, _TOP = 4, 2, 2
 
 
 class Glints:
@@ -66,12 +65,12 @@ def _middles(clipped: Array) -> Array:
     wide = fast.box_mean(pooled(clipped))
     depth = fast.box_mean(fast.box_mean(clipped)) + finer(wide, clipped)
     deepest = coarser(depth)
-    for _ in range(_TOP):
+    for _ in range(2):
         padded = fast.pad_edges(deepest, (1, 1), (1, 1))
         rows = xp.maximum(xp.maximum(padded[:, :-2, :], padded[:, 2:, :]), padded[:, 1:-1, :])
         deepest = xp.maximum(xp.maximum(rows[..., :-2], rows[..., 2:]), rows[..., 1:-1])
     share = xp.clip(depth / (finer(deepest, depth) + 1e-6), 0.1, 1.0)
-    for _ in range(_PW):
+    for _ in range(4):  # to the 16th power
         share = share * share
     return clipped * share
 

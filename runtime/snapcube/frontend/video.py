@@ -13,7 +13,6 @@ _CELL = 4  # pixels
 _SPREAD = 3.0  # how strongly a cell that moved clears its neighbours
 _CUT = 0.6  # of the frame: if more has changed, all of it is new
 _LIGHT_CHANGE, _LIGHT_SIGMAS = 0.01, 5
-_K = 1.0
 
 
 class Gathered(NamedTuple):
@@ -46,7 +45,9 @@ class Accumulator:
         moved = _moved(shift / xp.sqrt(error), coarser(change * change, _CELL) / variance)
         still = xp.clip(1 - _SPREAD * kernels(moved).box_mean(moved), 0.0, None)
 
-        drift, light, scatter = (xp.sum(still * each, axis=(1, 2)) for each in (shift, level, error))
+        drift, light, scatter = (
+            xp.sum(still * each, axis=(1, 2)) for each in (shift, level, error)
+        )
         allowed = xp.maximum(_LIGHT_CHANGE * light, _LIGHT_SIGMAS * xp.sqrt(scatter))
         continues = as_float(xp.all(xp.abs(drift) <= allowed) & (xp.mean(still) > 1 - _CUT))
         frames = xp.clip(last.frames * still * continues + 1, None, float(MOST_FRAMES))
@@ -66,7 +67,7 @@ def _moved(scores: Array, power: Array) -> Array:
         return xp.clip(2 * xp.mean(values, axis=0, keepdims=True) / limit - 1, 0.0, 1.0)
 
     # Noise hardly ever reaches half of these limits.
-    limit = _K * 2 * (1 + 4 * (2 / views) ** 0.5 + 4 / views)
+    limit = 2 * (1 + 4 * (2 / views) ** 0.5 + 4 / views)
     texture = beyond(fast.box_mean(power) - 1, 1.6 / views**0.5)
     small, middle = beyond(scores**2, 1.3 * limit), beyond(9 * fast.box_mean(scores) ** 2, limit)
     wide = finer(beyond(36 * pooled(scores) ** 2, 1.3 * limit), scores)

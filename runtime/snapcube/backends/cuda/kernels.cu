@@ -50,9 +50,7 @@ extern "C" __global__ void shrink(const float* in, float* out, int factor, int h
     *out = sum / (factor * factor);
 }
 
-extern "C" __global__ void enlarge(const float* in, float* out, int factor, int height, int width,
-                                   int rows, int columns) {
-    RESAMPLING
+__device__ inline float enlarged(const float* in, int x, int y, int factor, int height, int width) {
     const float step = 1.f / factor;
     const float down = fmaxf((y + .5f) * step - .5f, 0.f);
     const float across = fmaxf((x + .5f) * step - .5f, 0.f);
@@ -60,7 +58,22 @@ extern "C" __global__ void enlarge(const float* in, float* out, int factor, int 
     const float *above = in + top * width, *below = in + min(top + 1, height - 1) * width;
     const float upper = above[left] + (above[right] - above[left]) * (across - left);
     const float lower = below[left] + (below[right] - below[left]) * (across - left);
-    *out = upper + (lower - upper) * (down - top);
+    return upper + (lower - upper) * (down - top);
+}
+
+extern "C" __global__ void enlarge(const float* in, float* out, int factor, int height, int width,
+                                   int rows, int columns) {
+    RESAMPLING
+    *out = enlarged(in, x, y, factor, height, width);
+}
+
+extern "C" __global__ void blend_enlarged(const float* in, const float* offsets, float* out,
+                                          int factor, int height, int width, int rows,
+                                          int columns) {
+    RESAMPLING
+    offsets += (long long)blockIdx.z * height * width;
+    *out = *out * enlarged(in, x, y, factor, height, width) +
+           enlarged(offsets, x, y, factor, height, width);
 }
 
 extern "C" __global__ void box_mean(const float* in, float* out, int height, int width, int rows,
@@ -98,22 +111,21 @@ extern "C" __global__ void displace(const float* __restrict__ in, const float* p
 }
 
 extern "C" __global__ void plane_sweep(const float* __restrict__ features, const int* shifts,
-                                       float* __restrict__ out, float weight, int count, int views,
+                                       float* __restrict__ out, int count, int views,
                                        int rows, int columns) {
     POSITION
     const int height = 2 * rows, width = 2 * columns;
     shifts += 2 * views * blockIdx.z;
     float cost = 0.f;
     for (int feature = 0; feature < count; ++feature) {
-        float sum = 0.f, energy = 0.f;
+        float sum = 0.f;
         for (int view = 0; view < views; ++view, features += height * width) {
             const int i = 2 * x + shifts[2 * view], j = 2 * y + shifts[2 * view + 1];
             if (i < 0 || i >= width || j < 0 || j >= height) continue;
-            const float value = features[j * width + i];
-            sum += value;
-            energy += value * value;
+            sum += features[j * width + i];
         }
-        cost += (weight * energy - sum * sum / views) / views;
+        sum /= views;
+        cost += feature == count - 1 ? sum : -sum * sum;
     }
     out[((long long)blockIdx.z * rows + y) * columns + x] = cost;
 }

@@ -92,6 +92,13 @@ def stack_enlarged(large: Array, small: Array) -> Array:
     return stack
 
 
+def blend_enlarged(large: Array, gains: Array, offsets: Array) -> Array:
+    large, gains, offsets = (cupy.ascontiguousarray(a, np.float32) for a in (large, gains, offsets))
+    sizes = large.shape[1] // gains.shape[1], *gains.shape[1:]
+    _launch("blend_enlarged", large.shape, gains, offsets, large, *map(int, sizes))
+    return large
+
+
 def box_mean(images: Array) -> Array:
     return _resample("box_mean", images, cupy.empty(images.shape, np.float32))
 
@@ -103,11 +110,11 @@ def displace(images: Array, parallax: Array, baselines: Array, cubic: bool = Fal
     return moved
 
 
-def plane_sweep(features: Array, shifts: Array, weight: float) -> Array:
+def plane_sweep(features: Array, shifts: Array) -> Array:
     count, views, height, width = features.shape
     given = cupy.ascontiguousarray(features), cupy.ascontiguousarray(shifts, np.int32)
     costs = cupy.empty((len(shifts), height // 2, width // 2), np.float32)
-    _launch("plane_sweep", costs.shape, *given, costs, float(weight), count, views)
+    _launch("plane_sweep", costs.shape, *given, costs, count, views)
     return costs
 
 

@@ -31,7 +31,8 @@ class Halos:
         slope = 2 * np.sin(across) * (1 + 2 * np.cos(across)) * (1 + 2 * np.cos(down)) / 9
         gain = 1.0 if self._psf is None else self._sharpening(_NOISE_CANVAS)
         taps = scipy.fft.irfft2(1j * slope * gain, _NOISE_CANVAS)
-        self.slope_noise = np.linalg.norm(taps, axis=(-2, -1)) * optics.floored_noise / factor
+        spread = np.linalg.norm(taps, axis=(-2, -1)) / factor
+        self.slope_noise = (spread * optics.floored_noise).astype(np.float32)
 
     def _sharpening(self, canvas: Shape) -> np.ndarray:
         power = np.abs(transfer(self._psf, canvas)) ** 2

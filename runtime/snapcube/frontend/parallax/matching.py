@@ -6,31 +6,27 @@ from snapcube.backends import Array, gathered, kernels, like, namespace
 from snapcube.frontend.pyramid import coarser, finer, frame_mean, is_coarsest, pooled
 
 # Costs are in units of a clear edge that one view has and the others lack.
-_UNMATCHED = 0.35  # 1 would flee from edges that some filters miss, and 0 chase any edge at all
 _SLANT, _JUMP = 0.15, 0.24  # what it costs to differ from the coarser level by one step, or more
 _LEVEL_GAIN = 2.0  # a coarser cell has four times the pixels, but they are not independent
 _ZERO_BIAS = 0.002  # with nothing to go by, the scene lies at the chart's distance
 _LAST_BIAS = 0.03  # or where it lay in the last frame
 _STEP_NOISE = 0.6  # steps: smaller changes between neighbours are only rounding
 _FRACTION_NOISE, _LEAST_FRACTION, _POOLING_GAIN = 0.015, 0.08, 3.0
-_BOX = 1
-_VIEWS_POWER = 1.0
 
 
 def match(
     features: Array, steps: Array, moves: Array, last: Array | None = None, weight: Array = 1.0
-) -> Array:
-    """(1, H / 2, W / 2): the best of the (D,) consecutive `steps`, to a fraction of one.
+) -> tuple[Array, Array]:
+    """(1, H / 2, W / 2): the best of the (D,) consecutive `steps`, to a fraction; and its cost.
 
     One step moves each of the (F, C, H, W) features by the (C, 2) pixels in `moves`. `last` is
     where to stay, in steps, if the frame does not say otherwise.
     """
     xp, fast, views = namespace(features), kernels(features), features.shape[1]
     shifts = xp.round(steps[:, None, None] * moves)
-    costs = fast.plane_sweep(features, shifts, (1 + _UNMATCHED * (views - 1)) / views)
-    for _ in range(_BOX):
-        costs = fast.box_mean(costs)
-    unit, steps = (views - 1) / views * (4 / views) ** _VIEWS_POWER, steps[:, None, None]
+    costs = fast.box_mean(fast.plane_sweep(features, shifts))
+    # More views match by chance less often, so their costs need less smoothing.
+    unit, steps = 4 * (views - 1) / views**2, steps[:, None, None]
     above = coarser(costs) * (_LEVEL_GAIN / unit)
     if last is not None:
         above = above + _LAST_BIAS * weight * xp.clip(xp.abs(steps - coarser(last)), None, 2.0)
@@ -48,7 +44,7 @@ def match(
     pull = pooled(curvature * (whole - layers) + (before - after) / 2)
     weights = xp.clip(pooled(curvature), 0.0, None) + 1e-4
     fraction = _shrunk(pull, weights, _FRACTION_NOISE, _LEAST_FRACTION, 0.75)
-    return layers + finer(fraction, layers)
+    return layers + finer(fraction, layers), at
 
 
 def _message(costs: Array) -> Array:
