@@ -68,7 +68,7 @@ def measure(name, source, frames, count, options):
         given, cubes = Path(folder, name), Path(folder, "cubes")
         INPUTS[name](given, source.calibration, frames, count)
         peak, seconds = reconstruct(given, "-o", cubes, *options)
-        max(cubes.glob("*.hdr")).unlink()
+        max(cubes.glob("*[0-9].hdr")).unlink()
         return peak, seconds, reconstruct(given, "-o", cubes, "--resume", *options)[1]
 
 

@@ -1,5 +1,6 @@
 """The parts of a calibration, and the checks on its values."""
 
+import math
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -83,6 +84,12 @@ def order_on_wire(pixel_format: str | None) -> str | None:
 def moved_order(order: str, rows: int, columns: int) -> str:
     """The Bayer order of a picture that starts so many pixels further in."""
     return "".join(np.roll(np.reshape(list(order), (2, 2)), (rows, columns), (0, 1)).flat)
+
+
+def squarest_grid(count: int) -> Shape:
+    """Rows and columns for so many sub-images."""
+    rows = max(n for n in range(1, math.isqrt(count) + 1) if count % n == 0)
+    return rows, count // rows
 
 
 def peak_white(optics: Optics) -> float:

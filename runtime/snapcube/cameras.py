@@ -11,7 +11,7 @@ import numpy as np
 
 from snapcube.bundled.sensor import simulated_calibration
 from snapcube.calibration import Calibration
-from snapcube.calibration_fields import Shape
+from snapcube.calibration_fields import Shape, squarest_grid
 from snapcube.calibration_file import VERSION_ENTRY
 from snapcube.errors import SnapcubeError
 from snapcube.formats.arrays import read_npz
@@ -41,7 +41,8 @@ class Camera:
         """Where the views' lenses lie; None if there is only one."""
         if self._layout:
             return self._layout if self._layout.grid != (1, 1) else None
-        return Apertures.usual(self.optics.channels) if self.optics.kind == "array" else None
+        is_array = self.optics.kind == "array"
+        return Apertures(squarest_grid(self.optics.channels)) if is_array else None
 
     def for_any_size(self) -> "Camera":
         """For simulating scenes, which differ in size from a mask."""

@@ -15,7 +15,7 @@ from snapcube.errors import SnapcubeError
 from snapcube.frontend import Frontend, Region, white_balance_from_patch
 from snapcube.measurement import Measurement, checked_views
 from snapcube.optics.mosaic import colour_map
-from snapcube.reconstruction import Memory, Reconstruction, Sensor
+from snapcube.reconstruction import Intake, Memory, Reconstruction
 from snapcube.reflectance import Exposure, Lighting, WhiteReference
 from snapcube.residual import relative_residual
 from snapcube.solvers.base import Progress
@@ -72,17 +72,17 @@ class Pipeline:
         memory: Memory | None = None
         last = None
         for frame in source:
-            sensor, counts = self._check(frame)
-            if (settings := (sensor, self._mode()[0], Exposure.of(frame))) != last:
+            intake, counts = self._check(frame)
+            if (settings := (intake, self._mode()[0], Exposure.of(frame))) != last:
                 memory, last = Memory(), settings
-            cube, memory = self._process(frame, sensor, counts, memory)
+            cube, memory = self._process(frame, intake, counts, memory)
             yield cube
 
     def measure(self, frame: np.ndarray | Frame) -> Measurement:
         """Correct and register a raw frame, and stop there."""
-        sensor, counts = self._check(frame)
+        intake, counts = self._check(frame)
         with uploaded(counts, self.device.on) as there:
-            return sensor.frontend.correct(there, sensor.frontend.may_clip(counts))
+            return intake.frontend.correct(there, intake.frontend.may_clip(counts))
 
     def residual(self, cube: Cube, measured: np.ndarray | Frame) -> float:
         """The RMS of measured less re-rendered views, over the RMS of the measured ones.
@@ -135,7 +135,7 @@ class Pipeline:
 
     def _balance(self, gains: np.ndarray) -> None:
         self._gains, self._lighting = gains, None
-        self._sensor: Sensor | None = None
+        self._intake: Intake | None = None
         optics = self.camera.optics.with_gains(gains)
         self._radiance = Reconstruction(
             self.choice, optics, self.camera.apertures, self.device, self._progress
@@ -165,9 +165,9 @@ class Pipeline:
             views, cell = self._checked(given) * self._gains[:, None, None], None
             found = self._radiance.compensated(Measurement(like(views, self.device.on)))
         else:
-            sensor, counts = self._check(given)
-            found = self._radiance.compensated(self.measure(given), sensor.noise.ratio(counts))
-            cell = sensor.frontend.calibration.layout.cell
+            intake, counts = self._check(given)
+            found = self._radiance.compensated(self.measure(given), intake.noise.ratio(counts))
+            cell = intake.frontend.calibration.layout.cell
         views = to_host(found.views) / self._gains[:, None, None]
         known = found.valid if found.known is None else found.known
         valid = np.broadcast_to(True if known is None else to_host(known), views.shape)
@@ -176,7 +176,7 @@ class Pipeline:
             return views, valid & own
         return views, valid
 
-    def _check(self, frame: np.ndarray | Frame) -> tuple[Sensor, np.ndarray]:
+    def _check(self, frame: np.ndarray | Frame) -> tuple[Intake, np.ndarray]:
         raw = _pixels(frame)
         shape: Any = getattr(raw, "shape", ())
         if len(shape) != 2:
@@ -184,18 +184,18 @@ class Pipeline:
                 f"a raw frame is a 2-D array of counts, not a {type(raw).__name__} of shape "
                 f"{shape}; for views that are already split and corrected, use reconstruct"
             )
-        if self._sensor is None or self._sensor.frontend.calibration.sensor_shape != shape:
+        if self._intake is None or self._intake.frontend.calibration.sensor_shape != shape:
             calibration = self.camera.calibration(shape)
-            self._sensor = Sensor(Frontend(calibration, self._gains, self.device.on))
-        return self._sensor, self._sensor.frontend.check(raw, getattr(frame, "pixel_format", None))
+            self._intake = Intake(Frontend(calibration, self._gains, self.device.on))
+        return self._intake, self._intake.frontend.check(raw, getattr(frame, "pixel_format", None))
 
     def _process(
-        self, given: np.ndarray | Frame, sensor: Sensor, counts: np.ndarray, memory: Memory | None
+        self, given: np.ndarray | Frame, intake: Intake, counts: np.ndarray, memory: Memory | None
     ) -> tuple[Cube, Memory | None]:
         frame = given if isinstance(given, Frame) else None
         reconstruction, lighting = self._mode()
         gain_db, info = Exposure.of(frame).gain_db, self._info(frame)
-        cube, memory = reconstruction.of_counts(sensor, counts, gain_db, memory, info)
+        cube, memory = reconstruction.of_counts(intake, counts, gain_db, memory, info)
         return _finish(cube, lighting, frame), memory
 
     def _info(self, frame: Frame | None) -> dict[str, Any]:

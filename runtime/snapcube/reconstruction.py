@@ -23,7 +23,7 @@ from snapcube.solvers.choice import Choice
 _PLANS_KEPT = 2  # each noise level has its own, and they are large
 
 
-class Sensor:
+class Intake:
     """A frontend, with what is known of its noise."""
 
     def __init__(self, frontend: Frontend) -> None:
@@ -63,8 +63,8 @@ class _Method:
     compensate: Compensation
     solver: Solver
 
-    def of_counts(self, sensor: Sensor, counts: Array, may_clip: bool) -> _Solved:
-        return self.of_views(*sensor.correct(counts, may_clip))
+    def of_counts(self, intake: Intake, counts: Array, may_clip: bool) -> _Solved:
+        return self.of_views(*intake.correct(counts, may_clip))
 
     def of_views(self, *given: Any) -> _Solved:
         return self.continuing(None, *given)[0]
@@ -126,23 +126,23 @@ class Reconstruction:
 
     def of_counts(
         self,
-        sensor: Sensor,
+        intake: Intake,
         counts: np.ndarray,
         gain_db: float | None = None,
         memory: Memory | None = None,
         info: dict[str, Any] | None = None,
     ) -> tuple[Cube, Memory | None]:
         """The cube, and in a stream the next frame's `memory`."""
-        calibration = sensor.frontend.calibration
+        calibration = intake.frontend.calibration
         repeat = self._repeater(calibration.view_shape, self._on)
-        amplification = sensor.noise.amplification(gain_db)
-        noise = sensor.noise.ratio(counts, amplification)
+        amplification = intake.noise.amplification(gain_db)
+        noise = intake.noise.ratio(counts, amplification)
         with uploaded(counts, self._on) as there:
-            given = there, sensor.frontend.may_clip(counts)
+            given = there, intake.frontend.may_clip(counts)
             if memory is None:
-                solved = repeat(self._at(noise_step(noise)).of_counts, sensor, *given)
+                solved = repeat(self._at(noise_step(noise)).of_counts, intake, *given)
             else:
-                gathered = repeat(sensor.gather, *given, amplification, memory.gathered)
+                gathered = repeat(intake.gather, *given, amplification, memory.gathered)
                 solved, memory = self._continue(repeat, noise, memory, *gathered)
         return self._cube(solved, {"calibration": calibration.fingerprint, **(info or {})}), memory
 

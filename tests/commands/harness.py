@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from snapcube import Cube, Pipeline, read_cube
+from snapcube import Cube, read_cube
 from snapcube.commands import main
 from snapcube.formats.recordings import create_recording, record_frame
 from snapcube.sources.simulated import SimulatedSource
@@ -35,7 +35,7 @@ def marks(shape):
 
 def mark_cubes(monkeypatch, flags_of):
     """Make every pipeline give `marks`, and the flags for each frame's index."""
-    finish = Pipeline._finish
+    finish = pipeline._finish
 
     def marked(*arguments):
         cube = finish(*arguments)
@@ -43,7 +43,7 @@ def mark_cubes(monkeypatch, flags_of):
         facts = cube.wavelengths_nm, cube.quantity, cube.uncertainty, info
         return Cube(cube.coefficients, cube.basis, *facts, **marks(cube.shape[1:]))
 
-    monkeypatch.setattr(Pipeline, "_finish", marked)
+    monkeypatch.setattr(pipeline, "_finish", marked)
 
 
 def assert_same_cubes(folder, expected):

@@ -154,7 +154,7 @@ def test_the_watchdog_starves_when_any_stage_hangs(serve, monkeypatch, stage):
 
     owner, name = {
         "capture": (loop.source, "_capture"),
-        "reconstruction": (loop.reconstructor.pipeline._radiance.solver, "solve"),
+        "reconstruction": (loop.reconstructor.pipeline._radiance, "of_counts"),
         "output": (service.monitor._cube_rate, "tick"),
         "recording": (loop.recorder, "_write"),
         "server": (service.server, "_wake"),

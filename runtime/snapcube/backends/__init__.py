@@ -94,6 +94,13 @@ def run_jobs(job: Callable[[int], None], count: int, on: Array, small: bool) -> 
         job(number)
 
 
+def side_by_side(*jobs: Callable[[], Any], on: Array) -> list[Any]:
+    """Each job's result. The host gives each a core."""
+    results: list[Any] = [None] * len(jobs)
+    run_jobs(lambda number: results.__setitem__(number, jobs[number]()), len(jobs), on, True)
+    return results
+
+
 class LastPlan(Generic[Plan]):
     """Keeps what `make(shape, on)` gave for the last shape and device."""
 

@@ -107,6 +107,32 @@ def mix(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return mixed
 
 
+class Convolution:
+    """Each of (C, h, w) images with its own (C, *canvas) kernel, whose origin is its first pixel.
+
+    The images are padded with zeros to the canvas, which wraps around.
+    """
+
+    def __init__(self, kernels: np.ndarray, on: np.ndarray) -> None:
+        # OpenCV's packed spectra are about twice as fast as SciPy's.
+        self._spectra = [cv2.dft(kernel.astype(np.float32)) for kernel in kernels]
+
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        count, height, width = images.shape
+        canvases = recycling.empty((count, *self._spectra[0].shape))
+
+        def work(numbers: range) -> None:
+            for number in numbers:
+                canvas = canvases[number]
+                canvas[:height, :width] = images[number]
+                canvas[height:], canvas[:height, width:] = 0, 0
+                cv2.mulSpectrums(cv2.dft(canvas, canvas), self._spectra[number], 0, canvas)
+                cv2.idft(canvas, canvas, cv2.DFT_SCALE | cv2.DFT_REAL_OUTPUT)
+
+        _in_parts(work, range(count), canvases)
+        return canvases
+
+
 def pad_edges(images: np.ndarray, rows: tuple[int, int], columns: tuple[int, int]) -> np.ndarray:
     """Repeat the outermost pixels, (before, after) times along each of the last two axes."""
     (top, left), (height, width) = (rows[0], columns[0]), images.shape[-2:]
@@ -124,8 +150,13 @@ def _each_plane(
 ) -> np.ndarray:
     """`work(plane, out)` for (..., H, W) images, into float32 ones of `shape`."""
     out = recycling.empty((*images.shape[:-2], *shape))
-    for index in np.ndindex(images.shape[:-2]):
-        work(images[index].astype(np.float32, copy=False), out[index])
+    indices = list(np.ndindex(images.shape[:-2]))
+
+    def some(numbers: range) -> None:
+        for index in (indices[number] for number in numbers):
+            work(images[index].astype(np.float32, copy=False), out[index])
+
+    _in_parts(some, range(len(indices)), images if images.size > _RECYCLED_VALUES else out[:0])
     return out
 
 
@@ -161,6 +192,11 @@ def blend_enlarged(large: np.ndarray, gains: np.ndarray, offsets: np.ndarray) ->
         image *= cv2.resize(gain, image.shape[::-1], scratch)
         image += cv2.resize(offset, image.shape[::-1], scratch)
     return large
+
+
+def mix_planes(matrix: np.ndarray, images: np.ndarray) -> np.ndarray:
+    """A small (O, I) matrix times (I, H, W) images. BLAS would leave its threads spinning."""
+    return np.einsum("oi,iyx->oyx", matrix, images)
 
 
 def box_mean(images: np.ndarray) -> np.ndarray:

@@ -1,8 +1,9 @@
 """The kernels of `host`, for any library that follows the array API."""
 
+import numpy as np
 from array_api_compat import device
 
-from snapcube.backends import Array, gathered, namespace
+from snapcube.backends import Array, gathered, kernels, like, namespace
 
 _SHARPNESS = -0.75  # OpenCV's choice among Keys' cubics
 
@@ -28,6 +29,16 @@ def mix(matrices: Array, vectors: Array) -> Array:
     for index in range(1, matrices.shape[1]):
         mixed = mixed + matrices[:, index, ...] * vectors[..., index : index + 1, :, :]
     return mixed
+
+
+class Convolution:
+    def __init__(self, taps: np.ndarray, on: Array) -> None:
+        self._canvas = taps.shape[-2], taps.shape[-1]
+        self._spectra = like(np.fft.rfft2(taps).astype(np.complex64), on)
+
+    def __call__(self, images: Array) -> Array:
+        fast = kernels(images)
+        return fast.irfft2(fast.rfft2(images, self._canvas) * self._spectra, self._canvas)
 
 
 def pad_edges(images: Array, rows: tuple[int, int], columns: tuple[int, int]) -> Array:
@@ -67,6 +78,10 @@ def stack_enlarged(large: Array, small: Array) -> Array:
 def blend_enlarged(large: Array, gains: Array, offsets: Array) -> Array:
     factor = large.shape[1] // gains.shape[1]
     return large * enlarge(gains, factor) + enlarge(offsets, factor)
+
+
+def mix_planes(matrix: Array, images: Array) -> Array:
+    return namespace(images).tensordot(matrix, images, axes=1)
 
 
 def box_mean(images: Array) -> Array:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from snapcube.calibration import Calibration, Layout
-from snapcube.calibration_fields import Shape, checked_shape, peak_white
+from snapcube.calibration_fields import Shape, checked_shape, peak_white, squarest_grid
 from snapcube.optics import Optics
 
 BIT_DEPTH = 12
@@ -25,9 +25,7 @@ def simulated_calibration(
     optics: Optics, frame_shape: Shape | None = None, mosaic: str | None = None
 ) -> Calibration:
     """The same optics and shape always give the same sensor."""
-    count = 1 if mosaic else optics.channels
-    rows = max(n for n in range(1, math.isqrt(count) + 1) if count % n == 0)
-    grid = rows, count // rows
+    grid = squarest_grid(1 if mosaic else optics.channels)
     if frame_shape is None:
         height, width = optics.view_shape((DEFAULT_VIEW_SIDE, DEFAULT_VIEW_SIDE))
         frame_shape = grid[0] * height, grid[1] * width

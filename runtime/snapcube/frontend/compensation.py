@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from snapcube.backends import Array, namespace
-from snapcube.frontend.glints import Glints
+from snapcube.frontend.glints import Glints, without_glints
 from snapcube.frontend.parallax import SMALLEST_SIDE, Aligner, Apertures, Geometry
 from snapcube.measurement import Measurement
 from snapcube.optics import Optics
@@ -28,7 +28,7 @@ class Compensation:
 
     def __init__(self, optics: Optics, apertures: Apertures | None) -> None:
         self._optics = optics
-        self._glints = Glints(optics) if optics.has_halo else None
+        self._glints = Glints(optics) if optics.has_halo and optics.has_core else None
         self._align = Aligner(optics, apertures) if apertures else None
 
     def __call__(
@@ -41,8 +41,12 @@ class Compensation:
         """The masks are a `Measurement`'s, and `last` is from the frame before."""
         xp, is_small = namespace(views), min(views.shape[-2:]) < SMALLEST_SIDE
         checks = [] if saturated is None else [("saturated", xp.any(saturated))]
-        if self._glints and saturated is not None and not is_small:
-            views = self._glints(views, valid, saturated)
+        if saturated is not None and self._optics.has_halo and not is_small:
+            if self._glints:
+                views = self._glints(views, valid, saturated)
+            else:
+                views, painted = without_glints(views, saturated, self._optics.reach)
+                valid, saturated = valid & ~painted, None
         if self._align is None or is_small:
             sound = None if valid is None else xp.all(self._optics.aligned(valid), axis=0)
             return Compensated(views, valid, saturated, sound, None, checks, None)

@@ -4,10 +4,13 @@ A glint of 30 times white clips in the middle, so no solver can tell where its h
 it is a source in the middle of the clipped patch, as bright as the halo's slopes say.
 """
 
+import math
 from collections.abc import Callable
 
-from snapcube.backends import Array, LastPlan, kernels, like, namespace
-from snapcube.frontend.pyramid import as_float, coarser, finer, inpainted, pooled
+import scipy.fft
+
+from snapcube.backends import Array, LastPlan, kernels, namespace, side_by_side
+from snapcube.frontend.pyramid import as_float, coarser, dilated, finer, inpainted, pooled
 from snapcube.optics import Optics
 from snapcube.optics.fourier import fast_shape, transfer
 from snapcube.tiling import Shape
@@ -19,6 +22,7 @@ _HALO_ERROR = 0.15
 _MOST_CHANGE = 0.3, 100.0  # of a brightness, in one iteration
 _KEPT = 0.6  # of the clipping level: a glint stays this bright, which solvers are used to
 _LEAK = 0.03
+_LOBES = 0.25  # of the PSF's reach: how far beyond what clipped a lobe is still bright
 
 
 class Glints:
@@ -31,8 +35,9 @@ class Glints:
     def __call__(self, views: Array, valid: Array, saturated: Array) -> Array:
         """The views that the scene would give if its glints were about white."""
         xp, clipped = namespace(views), coarser(saturated)
-        half, lost = coarser(views), coarser(coarser(~valid))
-        source = _middles(clipped)
+        source, (half, lost) = side_by_side(
+            lambda: _middles(clipped), lambda: (coarser(views), coarser(~valid, 4)), on=views
+        )
         source = source * finer(self._brightness(coarser(half), lost, source), source, 2 * _PATCH)
         halo = self._fine(source)
         kept = finer(self._coarse(coarser(xp.minimum(source, _KEPT * half))), half)
@@ -59,16 +64,26 @@ class Glints:
         return brightness
 
 
+def without_glints(views: Array, saturated: Array, reach: int) -> tuple[Array, Array]:
+    """For a PSF with no core, where what clips is not where the glint is: the views with all that a
+    glint lights painted over, and where that is.
+    """
+    xp = namespace(views)
+    lit = dilated(
+        coarser(xp.any(saturated, axis=0, keepdims=True), 4), math.ceil(_LOBES * reach / 4)
+    )
+    known = as_float(lit == 0)
+    behind = finer(inpainted(coarser(views, 4) * known, known, _LEAK), views, 4)
+    known = finer(known, views, 4)
+    return behind + known * (views - behind), known < 1
+
+
 def _middles(clipped: Array) -> Array:
     """1 in the middle of each clipped patch, and next to nothing at its rim."""
     xp, fast = namespace(clipped), kernels(clipped)
     wide = fast.box_mean(pooled(clipped))
     depth = fast.box_mean(fast.box_mean(clipped)) + finer(wide, clipped)
-    deepest = coarser(depth)
-    for _ in range(2):
-        padded = fast.pad_edges(deepest, (1, 1), (1, 1))
-        rows = xp.maximum(xp.maximum(padded[:, :-2, :], padded[:, 2:, :]), padded[:, 1:-1, :])
-        deepest = xp.maximum(xp.maximum(rows[..., :-2], rows[..., 2:]), rows[..., 1:-1])
+    deepest = dilated(coarser(depth), 2)
     share = xp.clip(depth / (finer(deepest, depth) + 1e-6), 0.1, 1.0)
     for _ in range(4):  # to the 16th power
         share = share * share
@@ -83,11 +98,14 @@ def _with_neighbours(images: Array, combine: Callable[[Array, Array], Array]) ->
 
 class _Blur:
     def __init__(self, optics: Optics) -> None:
-        self._reach = optics.reach
-        self._plan = LastPlan(lambda canvas, on: like(transfer(optics.white_psf, canvas), on))
+        self._psf, self._reach = optics.white_psf, optics.reach
+        self._plan = LastPlan(self._convolution)
+
+    def _convolution(self, shape: Shape, on: Array) -> Callable[[Array], Array]:
+        room = max(shape[0], self._reach + 1), max(shape[1], self._reach + 1)
+        canvas = fast_shape(room, -(-self._reach // 2))
+        return kernels(on).Convolution(scipy.fft.irfft2(transfer(self._psf, canvas), canvas), on)
 
     def __call__(self, sources: Array) -> Array:
-        fast, (height, width) = kernels(sources), sources.shape[-2:]
-        canvas: Shape = fast_shape((height, width), -(-self._reach // 2))
-        spectra = fast.rfft2(sources, canvas) * self._plan(canvas, sources)
-        return fast.irfft2(spectra, canvas)[:, :height, :width]
+        height, width = sources.shape[-2:]
+        return self._plan((height, width), sources)(sources)[:, :height, :width]

@@ -21,6 +21,16 @@ def pooled(images: Array, factor: int = 2) -> Array:
     return kernels(images).box_mean(coarser(images, factor))
 
 
+def dilated(images: Array, radius: int) -> Array:
+    """The largest value within so many pixels, across and down."""
+    xp = namespace(images)
+    for _ in range(radius):
+        padded = kernels(images).pad_edges(images, (1, 1), (1, 1))
+        rows = xp.maximum(xp.maximum(padded[:, :-2, :], padded[:, 2:, :]), padded[:, 1:-1, :])
+        images = xp.maximum(xp.maximum(rows[..., :-2], rows[..., 2:]), rows[..., 1:-1])
+    return images
+
+
 def is_coarsest(images: Array) -> bool:
     return max(images.shape[-2:]) <= COARSEST_SIDE
 

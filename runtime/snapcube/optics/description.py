@@ -27,8 +27,8 @@ MAX_VIEWS, MAX_BANDS, MAX_PSF_SIDE = 64, 1024, 1025
 NOISE_FLOOR = 1e-3
 # A filter rings at the border if it reads colour from edges, or amplifies more than this. What lies
 # beyond is then solved for.
-_RINGING_GAIN, _BORDER_SWEEPS = 25.0, 20
-_BORDER_NOISE = 3e-3  # of white; told of less, the border does not settle in those sweeps
+_RINGING_GAIN = 25.0
+_BORDER = {"sweeps": 30, "damping": 1e-4, "mismatch": MISMATCH}  # it is wide, and settles slowly
 _CORE_PX, _HALO_SHARE = 4, 0.1
 _CHROMATIC = 0.25  # of the light: a lens whose PSFs differ by more than this encodes the spectrum
 
@@ -179,6 +179,13 @@ class Optics:
         y, x = np.indices(self.psf.shape[2:]) - np.array(self.psf.shape[2:])[:, None, None] // 2
         return bool(self.white_psf[:, np.hypot(x, y) > _CORE_PX].sum(1).max() > _HALO_SHARE)
 
+    @cached_property
+    def has_core(self) -> bool:
+        """Whether every view's image of a white point is brightest in its middle."""
+        shape = self.psf.shape[2:]
+        peaks = np.unravel_index(self.white_psf.reshape(self.channels, -1).argmax(1), shape)
+        return bool(np.abs(np.transpose(peaks) - np.array(shape) // 2).max() < _CORE_PX)
+
     # Geometry
 
     @property
@@ -242,9 +249,7 @@ class Optics:
             gain = np.linalg.norm(fixed.taps) * self.white_levels.mean()
             if sharp is not None or gain <= _RINGING_GAIN:
                 return fixed
-        least = _BORDER_NOISE * np.mean(self.white_levels / self.floored_noise)
-        noise_scale = max(noise_scale, float(least))
-        return SolvedLinear(self, prior, noise_scale, sweeps=_BORDER_SWEEPS, mismatch=MISMATCH)
+        return SolvedLinear(self, prior, noise_scale, None, 1, **_BORDER)
 
     def gap_filler(self, prior: Statistics) -> Callable[..., Array]:
         """From a measurement, to its views with the most likely value in each gap."""

@@ -9,7 +9,7 @@ import numpy as np
 from snapcube.backends import Array, like, namespace
 from snapcube.optics.fourier import convolve, fast_shape, frequencies, shift, transfer
 from snapcube.optics.operator import HOST, Covariance, Operator, Step, Variance
-from snapcube.optics.step import LensFit, LensStep
+from snapcube.optics.step import GAP_DAMPING, LensFit, LensStep
 from snapcube.tiling import Shape
 
 if TYPE_CHECKING:
@@ -64,9 +64,12 @@ class LensOperator(Operator):
         noise_scale: float = 1.0,
         sweeps: int = _SWEEPS,
         mismatch: float = 0.0,
+        damping: float = GAP_DAMPING,
     ) -> LensStep:
         noise = noise_scale * self.noise_sigma
-        return LensStep(self.transfer, self.scene_shape, covariance, noise, sweeps, mismatch)
+        return LensStep(
+            self.transfer, self.scene_shape, covariance, noise, sweeps, mismatch, damping
+        )
 
     def pull(self, variance: Variance, noise_scale: float = 1.0) -> Step:
         def covariance(down: np.ndarray, across: np.ndarray) -> np.ndarray:

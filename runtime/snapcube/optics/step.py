@@ -10,7 +10,7 @@ from snapcube.optics.operator import Covariance
 from snapcube.tiling import Shape
 
 _CHUNK_FREQUENCIES = 16_384
-_GAP_DAMPING = 1e-3  # of the mean precision; keeps the gaps' preconditioner local
+GAP_DAMPING = 1e-3  # of the mean precision; keeps the gaps' preconditioner local
 
 
 class LensFit(NamedTuple):
@@ -34,6 +34,7 @@ class LensStep:
         noise_sigma: np.ndarray,
         sweeps: int,
         mismatch: float = 0.0,
+        damping: float = GAP_DAMPING,
     ) -> None:
         self._transfer, self._shape, self._sweeps = transfer, shape, sweeps
         xp, on = namespace(transfer), transfer
@@ -50,10 +51,10 @@ class LensStep:
             gains.append(xp.astype(_hermitian(seen) @ precisions[-1], xp.complex64))
         precision = xp.concat(precisions)
         precision = precision / xp.mean(xp.real(xp.linalg.diagonal(precision)))
-        damping = like(_GAP_DAMPING * np.eye(len(noise_sigma), dtype=complex), on)
+        damped = precision + like(damping * np.eye(len(noise_sigma), dtype=complex), on)
         self.gain = _as_bank(xp.concat(gains))  # S Aᴴ (A S Aᴴ + N)⁻¹
         self._precision = _as_bank(precision)
-        self._preconditioner = _as_bank(_inverse(precision + damping))
+        self._preconditioner = _as_bank(_inverse(damped))
 
     def __call__(
         self, mean: Array, fit: LensFit, mean_filter: Array | None = None

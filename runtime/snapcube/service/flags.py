@@ -53,7 +53,7 @@ class DriftWatch:
             # A mosaic's views cannot move apart, though its lens may shift their colours.
             if len(capture.sensor.calibration.layout.boxes) == 1:
                 continue
-            pixels = registration_drift(capture.sensor.measure(capture.frame.raw).views)
+            pixels = registration_drift(capture.sensor.lined_up(capture.frame.raw))
             if pixels is not None:
                 if pixels > DRIFT_LIMIT_PX and not self.has_drifted:
                     logger.warning("the views are %.1f pixels apart; calibrate again", pixels)

@@ -11,6 +11,7 @@ from snapcube.cameras import Camera, open_camera
 from snapcube.config import Config
 from snapcube.errors import SnapcubeError
 from snapcube.frontend import Frontend
+from snapcube.frontend.compensation import Compensation
 from snapcube.measurement import Measurement
 from snapcube.models import Model
 from snapcube.pipeline import Pipeline
@@ -24,6 +25,10 @@ class Sensor:
     def __init__(self, calibration: Calibration) -> None:
         self.calibration = calibration
         self._frontend = Frontend(calibration)
+        self._compensation = Compensation(
+            calibration.optics.with_gains(calibration.white_balance),
+            open_camera(calibration).apertures,
+        )
         self._measuring = threading.Lock()
 
     def counts(self, raw: np.ndarray, pixel_format: str | None = None) -> np.ndarray:
@@ -37,6 +42,12 @@ class Sensor:
     def measure(self, raw: np.ndarray) -> Measurement:
         with self._measuring:
             return self._frontend.process(raw)
+
+    def lined_up(self, raw: np.ndarray) -> np.ndarray:
+        """The views, without their parallax."""
+        found = self.measure(raw)
+        with self._measuring:
+            return self._compensation(found.views, found.valid, found.saturated).views
 
 
 class Reconstructor:

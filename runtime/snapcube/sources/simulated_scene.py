@@ -9,7 +9,9 @@ from snapcube.calibration import Calibration
 from snapcube.calibration_fields import Shape, peak_white
 from snapcube.errors import SnapcubeError
 from snapcube.frontend import Region
+from snapcube.frontend.parallax import Apertures
 from snapcube.optics import CodedOptics, Optics
+from snapcube.synthetic.layers import Layer, filled, plane, seen_from
 from snapcube.synthetic.scenes import generate_scene
 
 MAX_SCENE_VALUES = 2**28  # 1 GiB; 31×2048×2048 with its margins is about 0.6
@@ -19,12 +21,16 @@ _TILE = 256
 _MOST_CANDIDATES = 5
 _CANDIDATE_PIXELS = 600_000  # in all; a large scene gets one try
 _MEAN_LEVEL = 0.25
+_GLINT = 20  # times white
 
 
 class Stage:
-    """A scene with a white card, a little larger than the cube, over which the camera sways."""
+    """A scene with a white card, a little larger than the cube, over which the camera sways.
 
-    def __init__(self, calibration: Calibration, rng: np.random.Generator) -> None:
+    Unless it is `flat`, an array of lenses also sees a slanted wall, nearer objects and a glint.
+    """
+
+    def __init__(self, calibration: Calibration, rng: np.random.Generator, flat: bool) -> None:
         self._optics = optics = calibration.optics
         self._shape = height, width = calibration.cube_shape
         self._sway, reach = max(1, min(height, width) // 20), optics.reach
@@ -37,11 +43,16 @@ class Stage:
         scene = _colourful_scene(shape, optics.wavelengths_nm, rng)
         self.white_patch = _add_white_card(scene[:, margin:-margin, margin:-margin], self._sway)
         scene *= min(1.0, _brightest_unclipped(calibration))
+        has_depth = len(calibration.layout.boxes) > 1 and not flat
+        if has_depth:
+            light, scene = _with_depth(calibration, scene, margin)
         self.truth = scene[:, reach : shape[0] - reach, reach : shape[1] - reach]
         self.truth.flags.writeable = False
         # Through lenses, the views move with the scene. A mask stays put, so each frame is new.
-        is_coded = isinstance(optics, CodedOptics)
-        self.light = self.truth if is_coded else _render_in_tiles(optics, scene)
+        if isinstance(optics, CodedOptics):
+            self.light = self.truth
+        else:
+            self.light = light if has_depth else _render_in_tiles(optics, scene)
 
     def window(self, index: int) -> tuple[slice, ...]:
         """Whole-pixel steps keep the truth exact, and make moving a matter of slicing."""
@@ -81,6 +92,39 @@ def _add_white_card(scene: np.ndarray, sway: int) -> Region:
     card.cut(scene)[...] = PATCH_REFLECTANCE
     inset = sway + side // 8  # the optics blur the surroundings into the card's rim
     return Region(corner + inset, corner + inset, side - 2 * inset, side - 2 * inset)
+
+
+def _with_depth(
+    calibration: Calibration, scene: np.ndarray, margin: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The views, and the first aperture's scene, in which the glint is no brighter than 1."""
+    optics, (height, width) = calibration.optics, calibration.cube_shape
+    shape, side = scene.shape[1:], min(height, width)
+    baselines = calibration.baselines
+    if baselines is None:
+        baselines = Apertures(calibration.layout.grid).regular[0]
+    unit = min(side / 256, 2) / max(np.abs(baselines).max(), 1)
+
+    def disc(x: float, y: float, radius: float) -> np.ndarray:
+        turn = np.linspace(0, 2 * np.pi, 48)
+        rim = radius * np.stack([np.cos(turn), np.sin(turn)], axis=1)
+        return filled(shape, rim + margin + np.array([x * width, y * height]))
+
+    # The wall passes the chart's distance at the white card. The objects show other parts of it.
+    layers = [Layer(scene, plane(shape, -1.2 * unit, -2.5 * unit, -2.5 * unit))]
+    for cube, parallax, place in (
+        (scene[:, :, ::-1], 3, (0.33, 0.76, 0.17 * side)),
+        (scene[:, ::-1], 6, (0.72, 0.52, 0.2 * side)),
+    ):
+        layers.append(Layer(cube, plane(shape, parallax * unit), disc(*place)))
+    glint, views = np.float32(_GLINT) * disc(0.76, 0.47, min(side / 100, 4)), []
+    for view, baseline in reversed(list(enumerate(baselines))):
+        seen = seen_from(baseline, layers)
+        seen += seen_from(baseline, [Layer(glint[None], layers[-1].parallax)])
+        own = np.s_[view : view + 1]
+        lens = Optics(optics.wavelengths_nm, optics.response[own], optics.psf[own], np.zeros(1))
+        views.insert(0, _render_in_tiles(lens, seen))
+    return np.concatenate(views), np.minimum(seen, 1, out=seen)
 
 
 def _brightest_unclipped(calibration: Calibration) -> float:

@@ -1,12 +1,11 @@
 """Scenes with depth and glints, as each aperture of an array sees them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
-from snapcube.backends import host
 from snapcube.synthetic.scenes import random_outline
 
 _EDGE_PX = 0.7
@@ -21,15 +20,24 @@ class Layer(NamedTuple):
 def seen_from(baseline: np.ndarray, layers: Sequence[Layer]) -> np.ndarray:
     """The (B, H, W) scene from an aperture so many (x, y) steps off. The farthest layer is first."""
 
-    def moved(planes: np.ndarray, parallax: np.ndarray) -> np.ndarray:
-        back = np.tile(-baseline.astype(np.float32), (len(planes), 1))
-        return host.displace(planes, parallax, back, cubic=True).clip(0)
-
-    scene = moved(layers[0].cube, layers[0].parallax)
-    for cube, parallax, cover in layers[1:]:
-        assert cover is not None
-        scene += (moved(cube, parallax) - scene) * moved(cover[None], parallax).clip(max=1)
+    first, *nearer = (_Warp(baseline, layer.parallax) for layer in layers)
+    covers = [warp(layer.cover).clip(max=1) for warp, layer in zip(nearer, layers[1:], strict=True)]
+    scene = np.empty(layers[0].cube.shape, np.float32)
+    for band, image in enumerate(scene):  # one at a time, as a scene may be large
+        image[...] = first(layers[0].cube[band])
+        for warp, layer, cover in zip(nearer, layers[1:], covers, strict=True):
+            image += (warp(layer.cube[band]) - image) * cover
     return scene
+
+
+class _Warp:
+    def __init__(self, baseline: np.ndarray, parallax: np.ndarray) -> None:
+        y, x = np.indices(parallax.shape, np.float32)
+        self._maps = x - parallax * float(baseline[0]), y - parallax * float(baseline[1])
+
+    def __call__(self, image: Any) -> np.ndarray:
+        moved = cv2.remap(image, *self._maps, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+        return moved.clip(0, out=moved)
 
 
 def plane(shape: tuple[int, ...], middle: float, across: float = 0, down: float = 0) -> np.ndarray:

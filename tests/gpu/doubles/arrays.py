@@ -101,7 +101,7 @@ for _name in ("astype", "copy", "max", "reshape", "view"):
     setattr(ndarray, _name, _method(getattr(np.ndarray, _name)))
 for _name in ("neg", "invert", "lt", "le", "gt", "ge", "eq", "ne", "pow"):
     setattr(ndarray, f"__{_name}__", _method(getattr(operator, _name)))
-for _name in ("add", "sub", "mul", "truediv", "and", "or"):
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "and", "or"):
     _apply, _in_place = getattr(operator, f"__{_name}__"), getattr(operator, f"__i{_name}__")
     setattr(ndarray, f"__{_name}__", _method(_apply))
     setattr(ndarray, f"__r{_name}__", _method(lambda a, b, apply=_apply: apply(b, a)))

@@ -12,11 +12,11 @@ from gpu.doubles import arrays, machine
 from gpu.doubles.arrays import call, cublas
 from gpu.doubles.compiler import RawModule
 
-_FUNCTIONS = """abs all any arange arccos arccosh arcsin arcsinh arctan arctan2 arctanh
+_FUNCTIONS = """abs all any arange argmax arccos arccosh arcsin arcsinh arctan arctan2 arctanh
     broadcast_to clip concatenate conj copy cos exp expand_dims floor full invert isnan left_shift
     log max maximum mean min minimum moveaxis ones ones_like power real reshape right_shift roll
     round sign sin sqrt stack sum swapaxes take transpose where zeros zeros_like
-    ascontiguousarray"""
+    subtract ascontiguousarray"""
 _ON_HOST = """bool_ broadcast_shapes complex64 complex128 dtype finfo float32 float64 iinfo int8
     int16 int32 int64 integer intp issubdtype uint8 uint16 uint32 uint64"""
 _STREAMS = "Event ExternalStream Graph MemoryPool Stream get_current_stream using_allocator"

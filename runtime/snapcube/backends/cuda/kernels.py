@@ -13,6 +13,8 @@ from snapcube.backends import Array, portable
 from snapcube.backends.cuda.graphs import recording
 from snapcube.backends.cuda.launch import launch
 
+Convolution, mix_planes = portable.Convolution, portable.mix_planes
+
 _AXES = -2, -1
 _launch = partial(launch, Path(__file__).with_suffix(".cu"))
 

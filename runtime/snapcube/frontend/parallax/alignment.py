@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapcube.backends import Array, LastPlan, kernels, like, namespace
+from snapcube.backends import Array, LastPlan, kernels, like, namespace, side_by_side
 from snapcube.exposure import NOMINAL_LEVEL, peak_level
 from snapcube.frontend.parallax.agreement import Comparison
-from snapcube.frontend.parallax.baselines import Apertures, fit_baselines
+from snapcube.frontend.parallax.baselines import Apertures, Fit, fit_baselines
 from snapcube.frontend.parallax.features import ENERGY, ORIENTATION, edge_features, slope_variance
 from snapcube.frontend.parallax.filling import Filling
 from snapcube.frontend.parallax.halos import Halos
@@ -68,56 +68,58 @@ class Aligner:
         seen = as_float(fast.box_mean(lost) < _TOUCHED)
 
         features = edge_features(sharp, slope_variance(cells, noise), seen)
-        baselines, steps, costs = self._measure(features, last)
+        (baselines, _, has_moved), steps, costs = self._measure(features, last)
         moves = baselines / self._longest  # bins, for each step
         hidden = hidden_cells(steps, moves, costs, coarser(features[ENERGY, ...]))
         cells, light, known = (
             fast.displace(each, steps[0, ...] / 2, moves)
             for each in (cells, light / level, coarser(seen))
         )
-        known = known * (1 - hidden) * as_float(~outside(steps / 2, moves))
-        agreement = self._compare(cells, light, known, hidden, noise)
+        absent = xp.maximum(hidden, as_float(outside(steps / 2, moves)))
+        agreement = self._compare(cells, light, known * (1 - absent), hidden, noise)
         # Views that match nowhere stay as they are.
-        steps, hidden = (each * as_float(~agreement.failed) for each in (steps, hidden))
+        steps, absent = (each * as_float(~agreement.failed) for each in (steps, absent))
 
         fine = fast.enlarge(steps, 2)
+        parallax = fast.enlarge(fine * (factor / self._longest), factor)[0, ...]
 
         def lined_up(bins: Array, cubic: bool = False) -> Array:
             return fast.displace(bins, fine[0, ...], moves, cubic)
 
-        lost = (lined_up(lost) > _TOUCHED) | outside(fine, moves)
-        missing = xp.maximum(as_float(lost), fast.enlarge(hidden, 2))
-        moved = lined_up(sharp, cubic=True)
-        change = self._fill(moved, missing, steps) - moved
-        if saturated is not None:  # what clipped was at least as bright as it read
-            clipped = lined_up(coarser(pad_to(saturated, shape), factor))
-            change *= as_float((change > 0) | (clipped < _TOUCHED))
-        wanted = binned + halos.restore(moved + missing * change - sharp)
+        def wanted_bins() -> tuple[Array, Array]:
+            missing = xp.maximum(as_float(lined_up(lost) > _TOUCHED), fast.enlarge(absent, 2))
+            moved = lined_up(sharp, cubic=True)
+            change = self._fill(moved, missing, steps) - moved
+            if saturated is not None:  # what clipped was at least as bright as it read
+                clipped = lined_up(coarser(pad_to(saturated, shape), factor))
+                change *= as_float((change > 0) | (clipped < _TOUCHED))
+            return missing, binned + halos.restore(moved + missing * change - sharp)
 
+        def warped() -> tuple[Array, Array]:
+            return fast.displace(views, parallax, baselines, True), lined_up(binned, cubic=True)
+
+        (missing, wanted), (aligned, its_bins) = side_by_side(wanted_bins, warped, on=views)
         # Finer detail than a bin is only moved, and is dropped where it may be another surface's.
         at_edge = xp.clip(4 * steepness(fine) - 1, 0.0, 1.0) * shifts(moves)
         detailed = (1 - missing) * (1 - at_edge)
-        parallax = fast.enlarge(fine * (factor / self._longest), factor)[0, ...]
-        aligned = fast.displace(views, parallax, baselines, True)
-        rest = (wanted - detailed * lined_up(binned, cubic=True)) * level
-        aligned = fast.blend_enlarged(aligned, detailed, rest)
+        aligned = fast.blend_enlarged(aligned, detailed, (wanted - detailed * its_bins) * level)
 
-        doubtful = fast.enlarge(as_float(agreement.doubtful), 2)
+        doubtful = fast.enlarge(as_float(agreement.doubtful | has_moved), 2)
         guessed = xp.maximum(xp.max(missing, axis=0, keepdims=True), doubtful)
         maps = aligned, fast.enlarge(guessed, factor)[0, ...] < 0.5, parallax
         aligned, sound, parallax = (each[..., :height, :width] for each in maps)
-        flags = agreement.misaligned, agreement.blocked
+        flags = agreement.misaligned | has_moved, agreement.blocked
         return Aligned(aligned, sound, parallax, *flags, Geometry(baselines, steps))
 
-    def _measure(self, features: Array, last: Geometry | None) -> tuple[Array, Array, Array]:
+    def _measure(self, features: Array, last: Geometry | None) -> tuple[Fit, Array, Array]:
         """The baselines, each cell's steps, and how badly the views match there."""
         xp, reach = namespace(features), min(_MOST_STEPS, min(features.shape[-2:]) // 4)
         cells = xp.stack([coarser(features[number, ...]) for number in ORIENTATION])
         fit = fit_baselines(cells, self._apertures, last.baselines if last else None)
         if not self._apertures.longest:  # behind a beam splitter
             nothing = xp.zeros_like(cells[0, :1, ...])
-            return fit.baselines, nothing, nothing
+            return fit, nothing, nothing
         steps = like(np.arange(-reach, reach + 1, dtype=np.float32), features)
         steps = steps + xp.round(fit.typical * (2 * self._longest))
         earlier = (last.steps, last.weight) if last else ()
-        return fit.baselines, *match(features, steps, fit.baselines / self._longest, *earlier)
+        return fit, *match(features, steps, fit.baselines / self._longest, *earlier)

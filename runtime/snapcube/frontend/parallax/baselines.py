@@ -1,6 +1,5 @@
 """Which way each view moves as things come nearer, from the calibration or from the frame."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ _LEAST_SUPPORT = 0.03
 _TOLERANCE, _RELATIVE_TOLERANCE = 0.3, 0.1  # cells; and of the displacement
 _REGULAR_ODDS = 1.3  # in favour of apertures that lie on a grid
 _REGULAR_ERROR = 0.1  # cells by which a fit must differ from the grid, to be believed
+_LEAST_AGREEING, _FEW_VOTES = 0.25, 0.2
 _PROPOSAL_WEIGHT = 0.05  # against the patches' squared parallax
 
 
@@ -27,12 +27,6 @@ class Apertures(NamedTuple):
 
     grid: Shape
     baselines: np.ndarray | None = None  # (C, 2), if the calibration measured them
-
-    @classmethod
-    def usual(cls, count: int) -> "Apertures":
-        """So many, on the squarest grid."""
-        rows = max(n for n in range(1, math.isqrt(count) + 1) if count % n == 0)
-        return cls((rows, count // rows))
 
     @property
     def regular(self) -> np.ndarray:
@@ -49,6 +43,7 @@ class Apertures(NamedTuple):
 class Fit(NamedTuple):
     baselines: Array  # (C, 2)
     typical: Array  # parallax, in cells
+    has_moved: Array  # 0-D bool: a view lies off the others in a way that no depth explains
 
 
 def fit_baselines(features: Array, apertures: Apertures, last: Array | None) -> Fit:
@@ -63,8 +58,13 @@ def fit_baselines(features: Array, apertures: Apertures, last: Array | None) -> 
     else:
         baselines = like(apertures.baselines.astype(np.float32), moves)
     parallax, agreement = _projected(moves, baselines)
-    weights = xp.mean(weights * agreement, axis=-1) ** 2
-    return Fit(baselines, xp.sum(weights * parallax) / (xp.sum(weights) + 1e-3))
+    votes, agreeing = xp.sum(weights, axis=0), weights * agreement
+    has_moved = xp.any(xp.sum(agreeing, axis=0) < _LEAST_AGREEING * votes - _FEW_VOTES)
+    import builtins
+
+    builtins.HM = (votes, xp.sum(agreeing, axis=0))
+    weights = xp.mean(agreeing, axis=-1) ** 2
+    return Fit(baselines, xp.sum(weights * parallax) / (xp.sum(weights) + 1e-3), has_moved)
 
 
 def _patch_displacements(features: Array) -> tuple[Array, Array]:

@@ -25,13 +25,14 @@ class Filling:
     def __call__(self, views: Array, missing: Array, steps: Array) -> Array:
         """A guess at every value of lined-up views. `steps` is their parallax, at half the size."""
         xp, known, likeness = namespace(views), 1 - missing, like(self._likeness, views)
-        around = finer(kernels(steps).box_mean(pooled(steps)), steps)
+        fast = kernels(views)
+        around = finer(fast.box_mean(pooled(steps)), steps)
         weights = 1 - (1 - _IN_FRONT) * xp.clip(2 * (steps - around), 0.0, 1.0)
         weights = weights * (1 - xp.max(coarser(missing), axis=0, keepdims=True)) ** 2 + 1e-6
         usual = inpainted(pooled(coarser(views) * weights), pooled(weights), _LEAK)
         usual = finer(xp.clip(usual, 0.0, None), views, 4)
         lifted = usual + _PEDESTAL
-        found = xp.tensordot(likeness, (views + _PEDESTAL) * known, axes=1)
-        expected = xp.tensordot(likeness, lifted * known, axes=1)
+        found = fast.mix_planes(likeness, (views + _PEDESTAL) * known)
+        expected = fast.mix_planes(likeness, lifted * known)
         lifted *= _OWN
         return (usual * found + lifted * views) / (expected + lifted)

@@ -4,10 +4,12 @@ A halo belongs to the surface that made it. Warped along with whatever it falls 
 longer fit the optics.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy.fft
 
-from snapcube.backends import Array, LastPlan, kernels, like
+from snapcube.backends import Array, LastPlan, kernels
 from snapcube.optics import Optics
 from snapcube.optics.fourier import fast_shape, frequencies, transfer
 from snapcube.tiling import Shape
@@ -38,9 +40,9 @@ class Halos:
         power = np.abs(transfer(self._psf, canvas)) ** 2
         return np.sqrt((1 + self._floor**2) / (power + self._floor**2)).astype(np.float32)
 
-    def _filters(self, canvas: Shape, on: Array) -> list[Array]:
+    def _filters(self, canvas: Shape, on: Array) -> list[Callable[[Array], Array]]:
         gain = self._sharpening(canvas)
-        return [like(gain, on), like(1 / gain, on)]
+        return [kernels(on).Convolution(scipy.fft.irfft2(g, canvas), on) for g in (gain, 1 / gain)]
 
     def remove(self, views: Array) -> Array:
         return self._filtered(views, 0)
@@ -54,6 +56,5 @@ class Halos:
         fast, rim, (height, width) = kernels(images), self._rim, images.shape[-2:]
         canvas = fast_shape((height, width), rim)
         rows, columns = (rim, canvas[0] - height - rim), (rim, canvas[1] - width - rim)
-        spectra = fast.rfft2(fast.pad_edges(images, rows, columns), canvas)
-        spectra *= self._plan(canvas, images)[which]
-        return fast.irfft2(spectra, canvas)[:, rim : rim + height, rim : rim + width]
+        filtered = self._plan(canvas, images)[which](fast.pad_edges(images, rows, columns))
+        return filtered[:, rim : rim + height, rim : rim + width]

@@ -10,6 +10,7 @@ _STRIDES = 1, 2, 4, 8  # steps; their sums reach every distance up to 15
 _NEAREST = 3  # steps; closer by, a slope or a rounding would pass for a nearer surface
 _MARGIN, _SOFTNESS = 1.7, 0.7  # steps by which the edge of a nearer surface is uncertain
 _EVEN = 0.04  # with less edge energy around, one surface hides nothing but its like
+_RIM = 0.3  # of a cell
 _MISMATCH = 0.01, 0.03  # the costs between which a match becomes a bad one
 
 
@@ -39,11 +40,11 @@ def _behind_nearer(steps: Array, moves: Array) -> Array:
 
 
 def outside(parallax: Array, baselines: Array) -> Array:
-    """(C, h, w) bool: where a view would have to be read beyond its edge."""
+    """(C, h, w) bool: where a view would have to be read beyond its edge, in part at least."""
     xp, (height, width) = namespace(parallax), parallax.shape[-2:]
     x, y = (like(np.arange(n, dtype=np.float32) - (n - 1) / 2, parallax) for n in (width, height))
-    across = xp.abs(x + parallax * baselines[:, :1, None]) > width / 2
-    return across | (xp.abs(y[:, None] + parallax * baselines[:, 1:, None]) > height / 2)
+    across = xp.abs(x + parallax * baselines[:, :1, None]) > width / 2 - _RIM
+    return across | (xp.abs(y[:, None] + parallax * baselines[:, 1:, None]) > height / 2 - _RIM)
 
 
 def steepness(parallax: Array) -> Array:
