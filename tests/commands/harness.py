@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from snapcube import Cube, read_cube
+from snapcube import Cube, pipeline, read_cube
 from snapcube.commands import main
 from snapcube.formats.recordings import create_recording, record_frame
 from snapcube.sources.simulated import SimulatedSource

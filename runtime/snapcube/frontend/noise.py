@@ -59,7 +59,7 @@ class SensorNoise:
         return math.sqrt(relative.mean()) * NOMINAL_LEVEL / level
 
     def variance_maps(self, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-        """Two (C, *shape) maps: a pixel's variance is the first, plus the second times its value."""
+        """Two (C, *shape) maps, a and b: a pixel's variance is `a + b * value`."""
         calibration, flats = self._calibration, []
         for view in range(len(self._gains)):
             window = next(plane for its, plane in calibration.layout.planes if its == view)

@@ -40,7 +40,7 @@ def frame_mean(images: Array) -> Array:
 
 
 def inpainted(weighted: Array, weights: Array, leak: float) -> Array:
-    """`weighted / weights`, and where the weights fall below `leak`, the same of the surroundings."""
+    """`weighted / weights`, or that of the surroundings where the weights are under `leak`."""
     if is_coarsest(weighted):
         around = frame_mean(weighted) / (frame_mean(weights) + 1e-20)
     else:

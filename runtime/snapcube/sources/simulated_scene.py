@@ -117,7 +117,8 @@ def _with_depth(
         (scene[:, ::-1], 6, (0.72, 0.52, 0.2 * side)),
     ):
         layers.append(Layer(cube, plane(shape, parallax * unit), disc(*place)))
-    glint, views = np.float32(_GLINT) * disc(0.76, 0.47, min(side / 100, 4)), []
+    glint = np.float32(_GLINT) * disc(0.76, 0.47, min(side / 100, 4))
+    views: list[np.ndarray] = []
     for view, baseline in reversed(list(enumerate(baselines))):
         seen = seen_from(baseline, layers)
         seen += seen_from(baseline, [Layer(glint[None], layers[-1].parallax)])

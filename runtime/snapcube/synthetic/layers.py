@@ -18,7 +18,7 @@ class Layer(NamedTuple):
 
 
 def seen_from(baseline: np.ndarray, layers: Sequence[Layer]) -> np.ndarray:
-    """The (B, H, W) scene from an aperture so many (x, y) steps off. The farthest layer is first."""
+    """The (B, H, W) scene from an aperture so many (x, y) steps off. The farthest is first."""
 
     first, *nearer = (_Warp(baseline, layer.parallax) for layer in layers)
     covers = [warp(layer.cover).clip(max=1) for warp, layer in zip(nearer, layers[1:], strict=True)]

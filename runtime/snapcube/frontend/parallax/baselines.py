@@ -18,7 +18,7 @@ _LEAST_SUPPORT = 0.03
 _TOLERANCE, _RELATIVE_TOLERANCE = 0.3, 0.1  # cells; and of the displacement
 _REGULAR_ODDS = 1.3  # in favour of apertures that lie on a grid
 _REGULAR_ERROR = 0.1  # cells by which a fit must differ from the grid, to be believed
-_LEAST_AGREEING, _FEW_VOTES = 0.25, 0.2
+_LEAST_AGREEING, _FEW_VOTES = 0.35, 0.2  # of the patches that match a view somewhere
 _PROPOSAL_WEIGHT = 0.05  # against the patches' squared parallax
 
 
@@ -60,9 +60,6 @@ def fit_baselines(features: Array, apertures: Apertures, last: Array | None) -> 
     parallax, agreement = _projected(moves, baselines)
     votes, agreeing = xp.sum(weights, axis=0), weights * agreement
     has_moved = xp.any(xp.sum(agreeing, axis=0) < _LEAST_AGREEING * votes - _FEW_VOTES)
-    import builtins
-
-    builtins.HM = (votes, xp.sum(agreeing, axis=0))
     weights = xp.mean(agreeing, axis=-1) ** 2
     return Fit(baselines, xp.sum(weights * parallax) / (xp.sum(weights) + 1e-3), has_moved)
 

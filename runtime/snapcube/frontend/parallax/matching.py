@@ -11,7 +11,8 @@ _LEVEL_GAIN = 2.0  # a coarser cell has four times the pixels, but they are not 
 _ZERO_BIAS = 0.002  # with nothing to go by, the scene lies at the chart's distance
 _LAST_BIAS = 0.03  # or where it lay in the last frame
 _STEP_NOISE = 0.6  # steps: smaller changes between neighbours are only rounding
-_FRACTION_NOISE, _LEAST_FRACTION, _POOLING_GAIN = 0.015, 0.08, 3.0
+_LEAST_FRACTION, _MOST_FRACTION = 0.08, 0.75  # of a step
+_FRACTION_NOISE, _POOLING_GAIN = 0.015, 3.0  # its variance, and how that falls with each level
 
 
 def match(
@@ -43,7 +44,7 @@ def match(
     # A parabola through one cell's costs leans away from every edge. Pooled, those leanings cancel.
     pull = pooled(curvature * (whole - layers) + (before - after) / 2)
     weights = xp.clip(pooled(curvature), 0.0, None) + 1e-4
-    fraction = _shrunk(pull, weights, _FRACTION_NOISE, _LEAST_FRACTION, 0.75)
+    fraction = _shrunk(pull, weights, _FRACTION_NOISE, _LEAST_FRACTION, _MOST_FRACTION)
     return layers + finer(fraction, layers), at
 
 
