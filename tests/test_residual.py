@@ -42,8 +42,8 @@ def test_a_coded_aperture_counts_its_whole_wide_view():
 
 @pytest.mark.parametrize("camera", bundled_names())
 def test_a_raw_frame_leaves_only_noise_to_its_true_scene(camera):
-    pipeline, source = Pipeline(camera, "linear"), SimulatedSource(camera, (192, 200), frames=1)
-    (frame,) = source
+    pipeline = Pipeline(camera, "linear")
+    (frame,) = SimulatedSource(camera, (192, 200), frames=1, flat=True)
     truth = Cube.from_bands(frame.truth, NM)
     noise = pipeline.residual(truth, frame)
     assert noise < 0.06

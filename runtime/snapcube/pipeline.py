@@ -91,7 +91,7 @@ class Pipeline:
         light from outside the frame reaches, and pixels that are saturated or unseen. A frame
         with no other light gives NaN.
         """
-        views, valid = self._as_views(measured, "calibration" in cube.info)
+        views, valid = self._as_views(measured, cube.info)
         optics = self._radiance.optics
         if cube.quantity == "reflectance":
             lighting = self._light()
@@ -157,19 +157,21 @@ class Pipeline:
         self.camera.optics.cube_shape(views.shape[1:])  # a mask fits only one size
         return views
 
-    def _as_views(self, given: Any, gave_a_cube_raw: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The solver's views without white balance, and which of their values were measured."""
+    def _as_views(self, given: Any, info: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+        """The views behind a cube, without white balance; and which of them were measured."""
         # One picture of floats can be a single view or averaged counts.
         is_floats = isinstance(given, np.ndarray) and given.dtype.kind == "f"
-        if is_floats and not (given.ndim == 2 and gave_a_cube_raw):
-            views, cell = self._checked(given) * self._gains[:, None, None], None
-            found = self._radiance.compensated(Measurement(like(views, self.device.on)))
+        if is_floats and not (given.ndim == 2 and "calibration" in info):
+            views, noise, cell = self._checked(given) * self._gains[:, None, None], 1.0, None
+            measurement = Measurement(like(views, self.device.on))
         else:
-            intake, counts = self._check(given)
-            found = self._radiance.compensated(self.measure(given), intake.noise.ratio(counts))
-            cell = intake.frontend.calibration.layout.cell
-        views = to_host(found.views) / self._gains[:, None, None]
-        known = found.valid if found.known is None else found.known
+            (intake, counts), measurement = self._check(given), self.measure(given)
+            noise, cell = intake.noise.ratio(counts), intake.frontend.calibration.layout.cell
+        views, known = measurement.views, measurement.valid
+        if "method" in info:  # a pipeline made it, from views without parallax and glints
+            found = self._radiance.compensated(measurement, noise)
+            views, known = found.views, found.valid if found.known is None else found.known
+        views = to_host(views) / self._gains[:, None, None]
         valid = np.broadcast_to(True if known is None else to_host(known), views.shape)
         if cell:  # the other two colours are inferred
             own = colour_map(cell, views.shape[1:]) == np.arange(len(views))[:, None, None]

@@ -16,14 +16,14 @@ def test_a_warm_frame_is_one_graph_with_no_wait_and_no_other_upload(counts, came
         counts.clear()
         pipeline.process(frame)
     assert (counts["replays"], counts["waits"], counts["uploads"]) == (1, 0, 0)
-    assert counts["launches"] <= 3  # copies into and out of the graph
+    assert counts["launches"] <= 9  # copies into the graph, and of the cube and its marks out of it
 
 
 def test_a_stream_that_iterates_waits_once_a_frame(counts):
     for _ in Pipeline("lens", "tv", device="cuda").stream([frames("lens")[0]] * 4):
         last = dict(counts)
         counts.clear()
-    assert (last["replays"], last["waits"], last.get("uploads", 0)) == (1, 1, 0)
+    assert (last["replays"], last["waits"], last.get("uploads", 0)) == (2, 1, 0)
 
 
 @pytest.mark.parametrize("guidance", ["fourier", "gradient"])

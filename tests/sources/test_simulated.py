@@ -56,7 +56,7 @@ def test_expose_refuses_views_of_another_shape():
 
 @pytest.mark.parametrize(("name", "shape"), [("array", (200, 520)), ("lens", (96, 80))])
 def test_each_frame_shows_its_truth_with_the_right_noise(name, shape):
-    source = SimulatedSource(name, shape, frames=3)
+    source = SimulatedSource(name, shape, frames=3, flat=True)
     optics, frames = source.calibration.optics, list(source)
     inner = np.s_[:, optics.reach : -optics.reach, optics.reach : -optics.reach]
     assert [frame.index for frame in frames] == [0, 1, 2]
@@ -92,7 +92,8 @@ def test_the_seed_decides_the_frames():
 
 
 def test_exposure_scales_the_frame_and_its_truth():
-    source, frontend = SimulatedSource(replace(CALIBRATION, exposure_us=800)), Frontend(CALIBRATION)
+    source = SimulatedSource(replace(CALIBRATION, exposure_us=800), flat=True)
+    frontend = Frontend(CALIBRATION)
     full = next(iter(source))
     source.set(exposure_us=200)
     dim = next(iter(source))

@@ -21,6 +21,7 @@ _TEXTURE = 0.003  # of white: the slope from one cell to the next that the scene
 _HALO_ERROR = 0.15
 _MOST_CHANGE = 0.3, 100.0  # of a brightness, in one iteration
 _KEPT = 0.6  # of the clipping level: a glint stays this bright, which solvers are used to
+_SURFACE, _DEEP = 8, 0.6  # over 48 pixels, so much of a surface has clipped, and of no glint
 _LEAK = 0.03
 _LOBES = 0.25  # of the PSF's reach: how far beyond what clipped a lobe is still bright
 
@@ -44,6 +45,9 @@ class Glints:
         known, rest = as_float(clipped == 0), half - halo
         behind = xp.clip(inpainted(pooled(rest * known), pooled(known), _LEAK), 0.0, None)
         change = kept - known * halo + (1 - known) * (finer(behind, half) - half)
+        # Far inside what clipped, there is a bright surface and no glint.
+        deep = xp.clip((pooled(clipped, _SURFACE) - _DEEP) / (1 - _DEEP), 0.0, 1.0)
+        change += finer(deep, change, _SURFACE) * xp.clip(-change, 0.0, None)
         return views + finer(change, views)
 
     def _brightness(self, views: Array, lost: Array, source: Array) -> Array:
@@ -69,13 +73,13 @@ def without_glints(views: Array, saturated: Array, reach: int) -> tuple[Array, A
     glint lights painted over, and where that is.
     """
     xp = namespace(views)
-    lit = dilated(
-        coarser(xp.any(saturated, axis=0, keepdims=True), 4), math.ceil(_LOBES * reach / 4)
-    )
-    known = as_float(lit == 0)
+    clipped = coarser(xp.any(saturated, axis=0, keepdims=True), 4)
+    lit = as_float(dilated(clipped, math.ceil(_LOBES * reach / 4)) > 0)
+    is_surface = dilated(1 - clipped, math.ceil(reach / 4)) == 0
+    known = 1 - lit + as_float(is_surface)
     behind = finer(inpainted(coarser(views, 4) * known, known, _LEAK), views, 4)
-    known = finer(known, views, 4)
-    return behind + known * (views - behind), known < 1
+    lit = finer(lit, views, 4)
+    return views + lit * (behind - views), lit > 0
 
 
 def _middles(clipped: Array) -> Array:

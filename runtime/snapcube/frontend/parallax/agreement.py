@@ -46,7 +46,8 @@ class Comparison:
         """`views` are sharpened, and `light` is as it was measured. `noise` is that of a slope."""
         xp, white = namespace(views), like(self._white, views)
         shared, energy = self._shared_edges(views, known, noise)
-        apart = _disagree(shared, energy, *_LOCAL)
+        # Two views make one pair, whose edges differ by chance more than the mean of several.
+        apart = _disagree(shared, energy, _LOCAL[0] * min(shared.shape[0] / 3, 1), _LOCAL[1])
         overall = frame_mean(shared), frame_mean(energy)
         is_wild = xp.mean(xp.max(hidden, axis=0)) > _MOST_HIDDEN
         failed = xp.any(

@@ -25,6 +25,7 @@ from snapcube.tiling import pad_to, round_up
 SMALLEST_SIDE = 32
 _LONGEST_SIDE = 640  # bins, so that the range of parallax grows with the frame
 _MOST_STEPS = 16  # each way from the frame's typical parallax
+_RIM = 2  # bins
 _TOUCHED = 0.02  # of a bin: with more of it lost, it is missing
 
 
@@ -48,7 +49,6 @@ class Aligned(NamedTuple):
 class Aligner:
     def __init__(self, optics: Optics, apertures: Apertures) -> None:
         self._apertures, self._fill, self._compare = apertures, Filling(optics), Comparison(optics)
-        self._longest = apertures.longest or 1.0
         self._halos = LastPlan(lambda factor, _: Halos(optics, factor))
 
     def __call__(
@@ -59,21 +59,23 @@ class Aligner:
         shape = round_up(height, 2 * factor), round_up(width, 2 * factor)
         views, halos = pad_to(views, shape), self._halos(factor, views)
         binned = fast.shrink(views, factor)
-        light = coarser(binned)
-        level = peak_level(light) / NOMINAL_LEVEL
+        level = peak_level(views[:, ::5, ::5]) / NOMINAL_LEVEL
         binned /= level
         sharp = halos.remove(binned)
         cells, noise = coarser(sharp), like(halos.slope_noise[:, None, None], views)
         lost = xp.zeros_like(binned) if valid is None else coarser(pad_to(~valid, shape), factor)
         seen = as_float(fast.box_mean(lost) < _TOUCHED)
+        for rim in (slice(0, _RIM), slice(-_RIM, None)):  # sharpening rings there
+            seen[:, rim, :], seen[:, :, rim] = 0.0, 0.0
 
         features = edge_features(sharp, slope_variance(cells, noise), seen)
         (baselines, _, has_moved), steps, costs = self._measure(features, last)
-        moves = baselines / self._longest  # bins, for each step
+        longest = _longest(baselines)
+        moves = baselines / longest  # bins, for each step
         hidden = hidden_cells(steps, moves, costs, coarser(features[ENERGY, ...]))
         cells, light, known = (
             fast.displace(each, steps[0, ...] / 2, moves)
-            for each in (cells, light / level, coarser(seen))
+            for each in (cells, coarser(binned), coarser(seen))
         )
         absent = xp.maximum(hidden, as_float(outside(steps / 2, moves)))
         agreement = self._compare(cells, light, known * (1 - absent), hidden, noise)
@@ -81,7 +83,7 @@ class Aligner:
         steps, absent = (each * as_float(~agreement.failed) for each in (steps, absent))
 
         fine = fast.enlarge(steps, 2)
-        parallax = fast.enlarge(fine * (factor / self._longest), factor)[0, ...]
+        parallax = fast.enlarge(fine * (factor / longest), factor)[0, ...]
 
         def lined_up(bins: Array, cubic: bool = False) -> Array:
             return fast.displace(bins, fine[0, ...], moves, cubic)
@@ -116,10 +118,17 @@ class Aligner:
         xp, reach = namespace(features), min(_MOST_STEPS, min(features.shape[-2:]) // 4)
         cells = xp.stack([coarser(features[number, ...]) for number in ORIENTATION])
         fit = fit_baselines(cells, self._apertures, last.baselines if last else None)
-        if not self._apertures.longest:  # behind a beam splitter
+        if self._apertures.coincide:  # behind a beam splitter
             nothing = xp.zeros_like(cells[0, :1, ...])
             return fit, nothing, nothing
         steps = like(np.arange(-reach, reach + 1, dtype=np.float32), features)
-        steps = steps + xp.round(fit.typical * (2 * self._longest))
+        longest = _longest(fit.baselines)
+        steps = steps + xp.round(fit.typical * (2 * longest))
         earlier = (last.steps, last.weight) if last else ()
-        return fit, *match(features, steps, fit.baselines / self._longest, *earlier)
+        return fit, *match(features, steps, fit.baselines / longest, *earlier)
+
+
+def _longest(baselines: Array) -> Array:
+    """The most pixels, across or down, by which a pixel of parallax moves a view."""
+    xp = namespace(baselines)
+    return xp.clip(xp.max(xp.abs(baselines)), 1e-3, None)

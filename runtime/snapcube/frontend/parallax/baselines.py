@@ -9,6 +9,7 @@ from snapcube.frontend.pyramid import as_float, frame_mean
 from snapcube.tiling import Shape
 
 _PATCH, _PATCHES_PER_SIDE = 32, 7  # cells
+_NOISE_ENERGY = 0.005  # of a cell: patches with no more than this match nothing
 _CHANCE = 0.15  # the correlation that unrelated patches reach
 _FAR_PENALTY = 0.3
 _DIRECTIONS = (0, 1), (1, 0), (1, 1), (1, -1)
@@ -35,9 +36,9 @@ class Apertures(NamedTuple):
         return np.array([(x, y), (x, -y), (y, x), (y, -x)]).transpose(0, 2, 1)
 
     @property
-    def longest(self) -> float:
-        """The most pixels, across or down, that a pixel of parallax moves a view."""
-        return float(np.abs(self.regular if self.baselines is None else self.baselines).max())
+    def coincide(self) -> bool:
+        """Whether they are known to have no parallax, as behind a beam splitter."""
+        return self.baselines is not None and not self.baselines.any()
 
 
 class Fit(NamedTuple):
@@ -61,7 +62,7 @@ def fit_baselines(features: Array, apertures: Apertures, last: Array | None) -> 
     votes, agreeing = xp.sum(weights, axis=0), weights * agreement
     has_moved = xp.any(xp.sum(agreeing, axis=0) < _LEAST_AGREEING * votes - _FEW_VOTES)
     weights = xp.mean(agreeing, axis=-1) ** 2
-    return Fit(baselines, xp.sum(weights * parallax) / (xp.sum(weights) + 1e-3), has_moved)
+    return Fit(baselines, xp.sum(weights * parallax) / (xp.sum(weights) + 1e-2), has_moved)
 
 
 def _patch_displacements(features: Array) -> tuple[Array, Array]:
@@ -77,7 +78,7 @@ def _patch_displacements(features: Array) -> tuple[Array, Array]:
     patches = patches - frame_mean(patches)
     spectra = fast.rfft2(patches, (side, side))
     scores = fast.irfft2(xp.sum(spectra * xp.conj(spectra[:, :, :1, ...]), axis=1), (side, side))
-    energy = xp.sum(patches * patches, axis=(1, 3, 4)) + 1.0
+    energy = xp.sum(patches * patches, axis=(1, 3, 4)) + _NOISE_ENERGY * side**2
 
     # Where a pattern repeats, the nearest match is the likeliest.
     offsets = np.fft.fftfreq(side, 1 / side).astype(np.float32) ** 2
@@ -92,11 +93,12 @@ def _patch_displacements(features: Array) -> tuple[Array, Array]:
     peak = score(0, 0)
     sides = [(score(-down, -across), score(down, across)) for down, across in _DIRECTIONS]
     bends = xp.stack([2 * peak - before - after for before, after in sides])
-    moves = [
-        xp.astype((place + side // 2) % side - side // 2, xp.float32)
-        + (sides[axis][1] - sides[axis][0]) / (2 * xp.abs(bends[axis, ...]) + 1e-6)
-        for axis, place in enumerate((column, row))
-    ]
+    moves = []
+    for place, beside in zip((column, row), sides, strict=False):
+        # Through logarithms, as the peak is more like a Gaussian than a parabola.
+        before, after = (-xp.log(xp.clip(v / (xp.abs(peak) + 1e-9), 0.05, 1.0)) for v in beside)
+        whole = xp.astype((place + side // 2) % side - side // 2, xp.float32)
+        moves.append(whole + (before - after) / (2 * (before + after) + 1e-6))
     # A patch with one straight edge says nothing about a shift along it.
     pointed = xp.clip(xp.min(bends, axis=0) / (_POINTED * xp.abs(peak) + 1e-6), 0.0, 1.0) ** 2
     correlation = xp.clip(peak / xp.sqrt(energy * energy[:, :1]) - _CHANCE, 0.0, None)

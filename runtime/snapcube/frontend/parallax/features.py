@@ -2,7 +2,7 @@
 
 from snapcube.backends import Array, empty, kernels, namespace
 from snapcube.calibration_fields import TYPICAL_LEVEL
-from snapcube.frontend.pyramid import finer, pooled
+from snapcube.frontend.pyramid import finer, frame_mean, pooled
 
 ORIENTATION, ENERGY = (0, 1), 4  # which features do not change with an edge's sign
 _NOISE_SIGMAS, _READ_SHARE = 3.5, 0.5
@@ -10,7 +10,7 @@ _UNEVEN = 0.04  # of a surface's level: fainter slopes may be the sensor's or th
 _NEARBY = 0.6  # beside strong edges, faint ones may be ringing
 _SIGNED = 0.5  # most edges have one sign in every view, but leaves in the infrared do not
 _UNMATCHED = 0.35  # 1 would flee from edges that some filters miss, and 0 chase any edge at all
-_NOISE_ENERGY = 0.04  # without it, a noisy view would seem to match best beyond its edge
+_MOST_NOISE = 0.15  # of a clear edge's energy
 
 
 def slopes(images: Array) -> tuple[Array, Array]:
@@ -58,6 +58,8 @@ def edge_features(views: Array, variance: Array, seen: Array) -> Array:
     features, length = empty((5, *views.shape), views), across * across + down * down
     features[0, ...], features[1, ...] = doubled(across, down)
     features[2, ...], features[3, ...] = _SIGNED * across, _SIGNED * down
-    energy = length * (length + _SIGNED**2) - _NOISE_ENERGY * seen
+    energy = length * (length + _SIGNED**2)
+    # Less that of noise, or else a view would seem to match best where it shows nothing.
+    energy -= seen * frame_mean(namespace(views).clip(energy[:, ::3, ::3], None, _MOST_NOISE))
     features[4, ...] = energy * ((1 + _UNMATCHED * (count - 1)) / count)
     return features

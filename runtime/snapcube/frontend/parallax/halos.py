@@ -20,10 +20,10 @@ _NOISE_CANVAS = 128, 128
 
 
 class Halos:
-    """For views that are binned by `factor`. The filter has no phase, so nothing moves."""
+    """For views that are binned by `factor`. It also undoes a PSF's lean, which is no parallax."""
 
     def __init__(self, optics: Optics, factor: int) -> None:
-        self._psf = optics.binned(factor).white_psf if optics.has_halo else None
+        self._psf = optics.binned(factor).white_psf if optics.reach else None
         self._rim = optics.reach // factor + 1
         noise = float(np.mean(optics.floored_noise / optics.white_levels))
         self._floor = min(max(_FLOOR, _FLOOR_PER_NOISE * noise), _HIGHEST_FLOOR)
@@ -37,8 +37,10 @@ class Halos:
         self.slope_noise = (spread * optics.floored_noise).astype(np.float32)
 
     def _sharpening(self, canvas: Shape) -> np.ndarray:
-        power = np.abs(transfer(self._psf, canvas)) ** 2
-        return np.sqrt((1 + self._floor**2) / (power + self._floor**2)).astype(np.float32)
+        passed = transfer(self._psf, canvas)
+        gain = np.sqrt((1 + self._floor**2) / (np.abs(passed) ** 2 + self._floor**2))
+        # What a lens hardly passes has no phase worth following.
+        return gain * np.exp(-1j * np.angle(passed + self._floor / 2))
 
     def _filters(self, canvas: Shape, on: Array) -> list[Callable[[Array], Array]]:
         gain = self._sharpening(canvas)

@@ -3,16 +3,18 @@
 import numpy as np
 
 from snapcube.backends import Array, gathered, kernels, like, namespace
-from snapcube.frontend.pyramid import coarser, finer, frame_mean, is_coarsest, pooled
+from snapcube.frontend.pyramid import as_float, coarser, finer, frame_mean, is_coarsest, pooled
 
 # Costs are in units of a clear edge that one view has and the others lack.
 _SLANT, _JUMP = 0.15, 0.24  # what it costs to differ from the coarser level by one step, or more
 _LEVEL_GAIN = 2.0  # a coarser cell has four times the pixels, but they are not independent
 _ZERO_BIAS = 0.002  # with nothing to go by, the scene lies at the chart's distance
 _LAST_BIAS = 0.03  # or where it lay in the last frame
+# From no evidence to clear evidence: squared steps over the frame, a cost in one place, and steps.
+_DEPTH_SPREAD, _DEPTH_GAIN, _DISTANCE = (0.015, 0.03), (0.04, 0.06), (0.1, 0.16)
 _STEP_NOISE = 0.6  # steps: smaller changes between neighbours are only rounding
 _LEAST_FRACTION, _MOST_FRACTION = 0.08, 0.75  # of a step
-_FRACTION_NOISE, _POOLING_GAIN = 0.015, 3.0  # its variance, and how that falls with each level
+_FRACTION_NOISE, _POOLING_GAIN = 0.01, 3.0  # its variance, and how that falls with each level
 
 
 def match(
@@ -38,14 +40,49 @@ def match(
     cells = best.shape[1] * best.shape[2]
     index = best * cells + like(np.arange(cells, dtype=np.int32).reshape(best.shape), best)
     before, at, after = (gathered(costs, index + offset * cells) / unit for offset in (-1, 0, 1))
-    whole, curvature = xp.astype(best, xp.float32) + steps[:1, ...], before + after - 2 * at
-    weights = xp.clip(curvature, 0.0, None) + 1e-4
-    layers = _shrunk(whole * weights, weights, 0.0, _STEP_NOISE, None)
-    # A parabola through one cell's costs leans away from every edge. Pooled, those leanings cancel.
-    pull = pooled(curvature * (whole - layers) + (before - after) / 2)
-    weights = xp.clip(pooled(curvature), 0.0, None) + 1e-4
+    # Shifts are rounded to whole pixels, so each step is worth a little more or less than it says.
+    centred = moves - xp.mean(moves, axis=0)
+    worth = xp.sum(shifts * centred, axis=(1, 2)) / xp.sum(centred * centred)
+    lower, whole, upper = (gathered(worth, best + offset) for offset in (-1, 0, 1))
+    slope = (before - after) * (upper - lower) / 4
+    curvature = before + after - 2 * at
+    found = _fractional(whole, curvature, slope)
+    weights = xp.clip(curvature, 0.0, None) + 1e-6
+    middle = _weighted_mean(found, weights)
+    middle = middle + _weighted_mean(xp.clip(found - middle, -1.0, 1.0), weights)
+    nearest = xp.reshape(xp.argmax(-xp.abs(steps - middle)), (1,))
+    gain = xp.max(fast.box_mean(pooled(xp.take(costs, nearest, axis=0) / unit - at)))
+    spread = _weighted_mean(xp.clip((found - middle) ** 2, None, 1.0), weights)
+    # Coloured edges fake a little parallax. A scene is flat unless it clearly shows more.
+    has_depth = xp.maximum(_ramp(spread, _DEPTH_SPREAD), _ramp(gain, _DEPTH_GAIN))
+    flat = middle * _ramp(xp.abs(middle), _DISTANCE)
+    return flat + has_depth * (found - flat), at
+
+
+def _weighted_mean(values: Array, weights: Array) -> Array:
+    xp = namespace(values)
+    return xp.sum(values * weights) / xp.sum(weights)
+
+
+def _ramp(value: Array, ends: tuple[float, float]) -> Array:
+    return namespace(value).clip((value - ends[0]) / (ends[1] - ends[0]), 0.0, 1.0)
+
+
+def _fractional(whole: Array, curvature: Array, slope: Array) -> Array:
+    """The lowest point of a parabola through the costs around each cell's `whole` step.
+
+    One cell's leans away from every edge. Pooled, those leanings cancel.
+    """
+    xp, weights = namespace(whole), pooled(curvature)
+    weights = xp.clip(weights, 0.0, None) + 1e-4
+    nearby = finer(pooled(curvature * whole + slope) / weights, whole) - whole
+    # What matches best at the chart's distance stays there, unless its surroundings say otherwise.
+    first_guess = whole + nearby * as_float((xp.abs(nearby) < _MOST_FRACTION) & (whole != 0))
+    own = xp.clip(curvature, 0.0, None) + 1e-4
+    layers = _shrunk(first_guess * own, own, 0.0, _STEP_NOISE, None)
+    pull = pooled(curvature * (whole - layers) + slope)
     fraction = _shrunk(pull, weights, _FRACTION_NOISE, _LEAST_FRACTION, _MOST_FRACTION)
-    return layers + finer(fraction, layers), at
+    return layers + finer(fraction, layers)
 
 
 def _message(costs: Array) -> Array:
