@@ -1,4 +1,4 @@
-"""Scenes with depth, rendered by whole-pixel and spline shifts that share no code with the product."""
+"""Scenes with depth, rendered by SciPy's shifts and convolutions, and not by the product."""
 
 from dataclasses import replace
 from functools import cache
@@ -6,6 +6,8 @@ from functools import cache
 import numpy as np
 from scipy.ndimage import gaussian_filter, shift
 
+from snapcube.bundled.sensor import simulated_calibration
+from snapcube.calibration_fields import squarest_grid
 from snapcube.cameras import open_camera
 from snapcube.optics import Optics
 from snapcube.synthetic.scenes import generate_scene
@@ -43,7 +45,7 @@ def _moved(images, by):
 
 
 def photograph(optics, baselines, far, near=None, seed=0, extra=0):
-    """Noise-free views of a wall with a disc before it; the first view's scene, and its parallax."""
+    """Noise-free views of a disc before a wall; the first view's scene, and its parallax."""
     size = SIDE + 2 * optics.reach
     wall, front, cover = surface(seed, size) + extra, surface(seed + 50, size), disc(size, 45)
     views, truths = [], []
@@ -68,9 +70,6 @@ def noisy(optics, views, seed=0):
 
 def calibration_of(optics, **changes):
     """A sensor whose sub-images line up exactly."""
-    from snapcube.bundled.sensor import simulated_calibration
-    from snapcube.calibration_fields import squarest_grid
-
     shape = tuple(SIDE * n for n in squarest_grid(optics.channels))
     return replace(simulated_calibration(optics, shape), homographies=None, **changes)
 

@@ -88,17 +88,17 @@ def test_a_stage_that_fails_ends_the_service_with_its_error(serve):
 
 
 def test_cubes_say_where_they_come_from_and_what_is_doubtful(serve):
-    service = serve(method="network")
+    service, glint = serve(method="network"), ["saturated"]
     url = service.server.url
     with connect(url) as cubes:
         info = next(cubes).info
         assert info["calibration"] == service.loop.source.calibration.fingerprint
-        assert (info["exposure_us"], info["flags"], info["method"]) == (10_000, [], "network")
+        assert (info["exposure_us"], info["flags"], info["method"]) == (10_000, glint, "network")
         assert info["latency_s"] > 0 and info["model"] and info["timestamp"]
         for exposure_us, expected in [
-            (5_000, ["exposure_mismatch"]),
+            (500, ["exposure_mismatch"]),
             (40_000, ["saturated", "exposure_mismatch"]),
-            (10_000, []),
+            (10_000, glint),
         ]:
             act(url, "exposure", exposure_us=exposure_us)
             cube = next(cube for cube in cubes if cube.info["exposure_us"] == exposure_us)
@@ -107,7 +107,7 @@ def test_cubes_say_where_they_come_from_and_what_is_doubtful(serve):
 
 def test_views_that_have_moved_are_flagged(serve, fake_camera, monkeypatch):
     monkeypatch.setattr(flags, "DRIFT_PERIOD_S", 0.2)
-    raw = next(iter(SimulatedSource("array", (384, 384)))).raw
+    raw = next(iter(SimulatedSource("array", (384, 384), flat=True))).raw
     fake_camera.show(raw, "Mono12")
     loop = serve(camera="array", source=genicam(fake_camera, frame_rate=8)).loop
     wait_until(lambda: loop.drift.pixels is not None and loop.result)

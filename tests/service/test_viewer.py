@@ -94,7 +94,9 @@ def test_pictures_and_spectra_are_the_cubes(page, serve, toy_denoiser):
 def test_flags_parallax_and_invalid_pixels_are_shown(page, serve, monkeypatch):
     mark_cubes(monkeypatch, lambda frame: ["blocked", "unheard_of"])
     page.goto(serve(frames=1).server.url)
-    expect(page.locator("#flags .pill")).to_have_text(["A lens is blocked", "unheard_of"])
+    expect(page.locator("#flags .pill")).to_have_text(
+        ["A lens is blocked", "unheard_of", "Saturated"]
+    )
     expect(page.locator("#advice")).to_contain_text("Uncover it")
     expect(page.locator("#invalid")).to_have_text("12.5%")
     choose(page, "parallax")

@@ -77,11 +77,11 @@ def test_the_papers_network_runs_through_the_same_pipeline(tmp_path):
     plan = Plan(OPTICS, tmp_path / "m", Budget(steps=30), cubes, "multiresolution", {"width": 8})
     model = train(plan)
     assert model.manifest.trained_on["scenes"] == ["paint"]
-    views = capture(OPTICS, (40, 48))[0]
+    views = capture(OPTICS, (24, 48))[0]  # too small to be lined up first
     level = 2 * np.mean(views**4) ** 0.25
     with torch.no_grad():
         bands, rgb = exporting.load_network(model).eval()(torch.tensor(views / level)[None])
-    assert rgb.shape == (1, 3, 40, 48)
+    assert rgb.shape == (1, 3, 24, 48)
     found = Pipeline(OPTICS, model=model.folder).reconstruct(views).data
     assert found.max() > 0.01
     np.testing.assert_allclose(found, bands[0].numpy() * level, atol=1e-4)

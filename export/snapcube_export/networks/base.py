@@ -48,12 +48,7 @@ class Network(nn.Module, ABC):
         """Take over the weights of a trained network, to go on from there."""
         if start.name != self.name:
             raise SnapcubeError(f"a {self.name} network cannot start from a {start.name} one")
-        known = start.state_dict()
-        load_weights(self, known | self._added_to(known), "the starting model")
-
-    def _added_to(self, known: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """Starting weights for the layers that a smaller network may lack."""
-        return {}
+        load_weights(self, start.state_dict(), "the starting model")
 
     def reduced_precision(self, example: Tensor) -> AbstractContextManager[Any]:
         """bfloat16 while training, on hardware where it is faster."""

@@ -1,6 +1,5 @@
 """Our network for arrays: it corrects the Wiener estimate, at half resolution."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -12,7 +11,7 @@ from snapcube.prior import Prior
 from snapcube_export.graph import Graph
 from snapcube_export.networks.base import Network, Options, channels_last
 from snapcube_export.networks.residual_denoiser import ResidualDenoiser
-from snapcube_export.networks.unet import Residual, UNet, UNetShape, conv, without_biases
+from snapcube_export.networks.unet import UNet, UNetShape, conv, without_biases
 
 
 class RefinerOptions(Options, UNetShape):
@@ -46,15 +45,6 @@ class Refiner(Network):
             self.denoiser = ResidualDenoiser(prior.rank)
         # Later coefficients are smaller. Folded into the weights, this costs nothing once exported.
         self.register_buffer("spread", torch.arange(1.0, prior.rank + 1) ** -1.4, persistent=False)
-
-    def _added_to(self, known: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """New residual blocks begin by changing nothing, so a trained model can deepen."""
-        added: dict[str, Tensor] = {}
-        for name, block in self.named_modules():
-            if isinstance(block, Residual) and f"{name}.first.weight" not in known:
-                nn.init.zeros_(block.second.weight)
-                added |= block.state_dict(prefix=f"{name}.")
-        return added
 
     def forward(self, sharp: Tensor, soft: Tensor) -> tuple[Tensor, ...]:
         functional, spread = nn.functional, self.spread.view(-1, 1, 1)

@@ -10,7 +10,7 @@ from snapcube.optics import CodedOptics, Optics
 from snapcube.resampling import resampling_matrix
 
 _MASK_SIDE = 256
-_PRINTED_SHARE, _DIM_SHARE = 0.3, 0.25
+_PRINTED_SHARE, _DIM_SHARE = 0.3, 0.17
 
 
 def _distort(stack: np.ndarray, zoom: float, rng: np.random.Generator) -> np.ndarray:
@@ -37,8 +37,7 @@ def vary_optics(optics: Optics, rng: np.random.Generator) -> Optics:
 
 def in_any_light(optics: Optics, rng: np.random.Generator) -> Optics:
     """Now and then, with the noise that a dim scene has once it is scaled back up."""
-    dimness = 2 ** rng.uniform(0.5, 4.3) if rng.random() < _DIM_SHARE else 1
-    return replace(optics, noise_sigma=optics.noise_sigma * dimness)
+    return optics.noisier(2 ** rng.uniform(1, 5)) if rng.random() < _DIM_SHARE else optics
 
 
 def _other_response(response: np.ndarray, nm: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -12,7 +12,7 @@ from snapcube.optics import Optics
 from snapcube.synthetic.layers import random_cover, random_glints, random_layers, seen_from
 from snapcube_export.training.cameras import add_noise
 
-_GLINT_SHARE, _LAYERED_SHARE, _MOVING_SHARE = 0.35, 0.75, 0.25
+_GLINT_SHARE, _LAYERED_SHARE, _MOVING_SHARE = 0.35, 0.75, 0.4
 _GLINT_RIM = np.ones((7, 7), np.uint8)
 
 

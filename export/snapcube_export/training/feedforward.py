@@ -21,7 +21,7 @@ from snapcube_export.training.losses import spectral_loss
 from snapcube_export.training.replay import Replay
 
 _SCENE_SIDE = 256
-_SCENES_PER_CAMERA, _DEEP_SCENES = 10, 3
+_SCENES_PER_CAMERA, _DEEP_SCENES = 12, 1
 
 
 class RefinerCourse(DoubtingCourse):
@@ -32,19 +32,20 @@ class RefinerCourse(DoubtingCourse):
     def _examples(self, rng: np.random.Generator) -> Iterator[list[np.ndarray]]:
         options = self.network.options
         while True:
-            optics = in_any_light(self.camera(rng), rng)
+            bright = self.camera(rng)
+            optics = in_any_light(bright, rng)
             wiener = optics.wiener(self.prior, options.noise_scale, options.sharp)
-            for views, scene, scored in self._scenes_through(optics, rng):
+            for views, scene, scored in self._scenes_through(optics, optics is not bright, rng):
                 level = working_level(views) if options.doubts else 1  # the denoiser has biases
                 yield [*wiener(views / level), self.coefficients(scene / level), scored]
 
     def _scenes_through(
-        self, optics: Optics, rng: np.random.Generator
+        self, optics: Optics, is_dim: bool, rng: np.random.Generator
     ) -> Iterator[tuple[np.ndarray, ...]]:
         deep = _DEEP_SCENES if optics.kind == "array" else 0
         everywhere = np.ones((1, _SCENE_SIDE, _SCENE_SIDE), bool)
         for views, scene in self.pairs(optics, _SCENE_SIDE, _SCENES_PER_CAMERA - deep, rng):
-            yield (as_in_video(views, optics, rng) if deep else views), scene, everywhere
+            yield (as_in_video(views, optics, rng) if deep and is_dim else views), scene, everywhere
         if deep:
             yield from compensated_pairs(optics, self.scenes, _SCENE_SIDE, deep, rng)
 

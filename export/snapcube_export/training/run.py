@@ -77,10 +77,7 @@ def train(plan: Plan, report: Report = lambda *_: None) -> Model:
 
 def blend(run: Checkpoint, start: Network, keep: float) -> None:
     trained, earlier = run.average or run.network.state_dict(), start.state_dict()
-    run.average = {
-        name: weights.cpu().lerp(earlier.get(name, weights.cpu()), keep)  # new layers stay
-        for name, weights in trained.items()
-    }
+    run.average = {name: trained[name].cpu().lerp(earlier[name], keep) for name in earlier}
 
 
 def bundled_start(optics: Optics, architecture: str | None, options: Mapping) -> Path | None:

@@ -20,23 +20,25 @@ _CHANCE_MATCH = 24  # over the patch's side: twice the best score that noise rea
 _PEAK_RADIUS, _RIDGE = 3, 0.7  # a shift along a patch's one straight edge cannot be seen
 
 
-def registration_drift(views: np.ndarray) -> float | None:
+def registration_drift(views: np.ndarray, baselines: np.ndarray | None = None) -> float | None:
     """Pixels by which the worst of the registered (C, H, W) views lies off the first.
 
     None if there is one view, or too little texture. It is the median over a few patches, so a
-    near object's parallax does not count, and its cost hardly grows with the frame.
+    near object's parallax does not count, and its cost hardly grows with the frame. With the
+    (C, 2) `baselines`, no parallax counts.
     """
     side = min(views.shape[1:])
     if len(views) < 2 or side < _SMALLEST_PATCH * 1.25:
         return None
-    drifts, factor = _patch_drifts(views), side // _COARSE_SIDE
+    drifts, factor = _patch_drifts(views, baselines), side // _COARSE_SIDE
     if len(drifts) < len(views) - 1 and factor > 1:  # a shift may be larger than a patch
         small = [cv2.resize(v, None, None, 1 / factor, 1 / factor, cv2.INTER_AREA) for v in views]
-        drifts += [d * factor for d in _patch_drifts(np.stack(small)) if d > _PEAK_RADIUS]
+        coarse = _patch_drifts(np.stack(small), baselines)
+        drifts += [drift * factor for drift in coarse if drift > _PEAK_RADIUS]
     return max(drifts, default=None)
 
 
-def _patch_drifts(views: np.ndarray) -> list[float]:
+def _patch_drifts(views: np.ndarray, baselines: np.ndarray | None) -> list[float]:
     """One figure for each view that could be matched."""
     side = int(np.clip(min(views.shape[1:]) * 0.6, _SMALLEST_PATCH, _PATCH))
     window = cv2.createHanningWindow((side, side), cv2.CV_32F)
@@ -47,7 +49,7 @@ def _patch_drifts(views: np.ndarray) -> list[float]:
         fields = [edge_field(p - cv2.GaussianBlur(p, (0, 0), _HALO_PX)) for p in patches]
         spectra = [edge_spectrum(field, window, window.shape) for field in fields]
         here = {0: np.zeros(2)}
-        for view, found in enumerate(shifts, start=1):
+        for view in range(1, len(views)):
             # Where the first view's colour shows other edges, the view before is nearer in colour.
             for other in dict.fromkeys((0, view - 1)):
                 scores = correlation(spectra[other], spectra[view])
@@ -57,8 +59,13 @@ def _patch_drifts(views: np.ndarray) -> list[float]:
                     and runner_up(scores, _PEAK_RADIUS, 2 * _PEAK_RADIUS) < _RIDGE * score
                 ):
                     here[view] = shift + here.get(other, 0)
-                    found.append(float(np.hypot(*here[view])))
                     break
+        moves = np.array(list(here.values()))
+        if baselines is not None:
+            along = baselines[list(here)]
+            moves -= along * (moves * along).sum() / max(np.square(along).sum(), 1e-9)
+        for view, move in zip(list(here)[1:], moves[1:], strict=True):
+            shifts[view - 1].append(float(np.hypot(*move)))
     return [median_low(found) for found in shifts if len(found) >= _FEWEST_MATCHES]
 
 

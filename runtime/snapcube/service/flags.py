@@ -9,7 +9,7 @@ import numpy as np
 from snapcube.calibration import Calibration
 from snapcube.cube import FLAGS as PIPELINE_FLAGS
 from snapcube.cube import Cube
-from snapcube.frontend.drift import DRIFT_LIMIT_PX, registration_drift
+from snapcube.frontend.drift import DRIFT_LIMIT_PX
 from snapcube.service.records import Capture
 from snapcube.service.stages import Channel
 from snapcube.sources import Frame
@@ -53,7 +53,7 @@ class DriftWatch:
             # A mosaic's views cannot move apart, though its lens may shift their colours.
             if len(capture.sensor.calibration.layout.boxes) == 1:
                 continue
-            pixels = registration_drift(capture.sensor.lined_up(capture.frame.raw))
+            pixels = capture.sensor.drift(capture.frame.raw)
             if pixels is not None:
                 if pixels > DRIFT_LIMIT_PX and not self.has_drifted:
                     logger.warning("the views are %.1f pixels apart; calibrate again", pixels)

@@ -12,6 +12,7 @@ from snapcube.config import Config
 from snapcube.errors import SnapcubeError
 from snapcube.frontend import Frontend
 from snapcube.frontend.compensation import Compensation
+from snapcube.frontend.drift import registration_drift
 from snapcube.measurement import Measurement
 from snapcube.models import Model
 from snapcube.pipeline import Pipeline
@@ -43,11 +44,12 @@ class Sensor:
         with self._measuring:
             return self._frontend.process(raw)
 
-    def lined_up(self, raw: np.ndarray) -> np.ndarray:
-        """The views, without their parallax."""
+    def drift(self, raw: np.ndarray) -> float | None:
+        """Pixels by which a view lies off the others, parallax aside."""
         found = self.measure(raw)
         with self._measuring:
-            return self._compensation(found.views, found.valid, found.saturated).views
+            geometry = self._compensation(found.views, found.valid, found.saturated).geometry
+        return registration_drift(found.views, geometry.baselines if geometry else None)
 
 
 class Reconstructor:

@@ -47,7 +47,7 @@ class Comparison:
         xp, white = namespace(views), like(self._white, views)
         shared, energy = self._shared_edges(views, known, noise)
         # Two views make one pair, whose edges differ by chance more than the mean of several.
-        apart = _disagree(shared, energy, _LOCAL[0] * min(shared.shape[0] / 3, 1), _LOCAL[1])
+        apart = _disagree(shared, energy, _LOCAL[0] * min((shared.shape[0] - 1) / 2, 1), _LOCAL[1])
         overall = frame_mean(shared), frame_mean(energy)
         is_wild = xp.mean(xp.max(hidden, axis=0)) > _MOST_HIDDEN
         failed = xp.any(

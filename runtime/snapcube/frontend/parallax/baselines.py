@@ -19,7 +19,7 @@ _LEAST_SUPPORT = 0.03
 _TOLERANCE, _RELATIVE_TOLERANCE = 0.3, 0.1  # cells; and of the displacement
 _REGULAR_ODDS = 1.3  # in favour of apertures that lie on a grid
 _REGULAR_ERROR = 0.1  # cells by which a fit must differ from the grid, to be believed
-_LEAST_AGREEING, _FEW_VOTES = 0.35, 0.2  # of the patches that match a view somewhere
+_LEAST_AGREEING, _FEW_VOTES = 0.35, 0.3  # of the patches that match a view somewhere
 _PROPOSAL_WEIGHT = 0.05  # against the patches' squared parallax
 
 

@@ -3,18 +3,22 @@
 import numpy as np
 
 from snapcube.backends import Array, gathered, kernels, like, namespace
-from snapcube.frontend.pyramid import as_float, coarser, finer, frame_mean, is_coarsest, pooled
+from snapcube.frontend.parallax.fractions import fractional
+from snapcube.frontend.pyramid import coarser, finer, frame_mean, is_coarsest, pooled
 
 # Costs are in units of a clear edge that one view has and the others lack.
 _SLANT, _JUMP = 0.15, 0.24  # what it costs to differ from the coarser level by one step, or more
 _LEVEL_GAIN = 2.0  # a coarser cell has four times the pixels, but they are not independent
 _ZERO_BIAS = 0.002  # with nothing to go by, the scene lies at the chart's distance
 _LAST_BIAS = 0.03  # or where it lay in the last frame
-# From no evidence to clear evidence: squared steps over the frame, a cost in one place, and steps.
-_DEPTH_SPREAD, _DEPTH_GAIN, _DISTANCE = (0.015, 0.03), (0.04, 0.06), (0.1, 0.16)
-_STEP_NOISE = 0.6  # steps: smaller changes between neighbours are only rounding
-_LEAST_FRACTION, _MOST_FRACTION = 0.08, 0.75  # of a step
-_FRACTION_NOISE, _POOLING_GAIN = 0.01, 3.0  # its variance, and how that falls with each level
+_PERIOD, _AS_GOOD = 4, 0.3  # the fewest steps in which a pattern repeats; a share of a match
+_MATCH = -0.03
+# Each pair runs from no evidence to clear evidence.
+_PREFERENCE = 0.04, 0.06  # cost that the best step saves in one place, against the usual step
+_DEPTH_GAIN = 0.04, 0.06  # likewise, against the frame's mean step
+_DEPTH_SPREAD = 0.015, 0.03  # squared steps about that mean, over the frame
+_WIDESPREAD = 0.2  # caps a cell's share of that spread, so one patch of stripes cannot make it
+_DISTANCE = 0.1, 0.16  # steps from the chart
 
 
 def match(
@@ -31,32 +35,45 @@ def match(
     # More views match by chance less often, so their costs need less smoothing.
     unit, steps = 4 * (views - 1) / views**2, steps[:, None, None]
     above = coarser(costs) * (_LEVEL_GAIN / unit)
+    usual = xp.mean(above, axis=0, keepdims=True) / _LEVEL_GAIN
+    commonest = xp.astype(xp.argmax(-frame_mean(above)[1:-1, 0, 0]), xp.int32) + 1
     if last is not None:
         above = above + _LAST_BIAS * weight * xp.clip(xp.abs(steps - coarser(last)), None, 2.0)
     bias = _ZERO_BIAS * xp.clip(xp.abs(steps), None, 4.0)
     total = finer(unit * (_message(above) + bias), costs) + costs
     best = xp.clip(_lowest(total), 1, steps.shape[0] - 2)
+    cells = like(np.arange(best.shape[1] * best.shape[2], dtype="i4").reshape(best.shape), best)
 
-    cells = best.shape[1] * best.shape[2]
-    index = best * cells + like(np.arange(cells, dtype=np.int32).reshape(best.shape), best)
-    before, at, after = (gathered(costs, index + offset * cells) / unit for offset in (-1, 0, 1))
+    def cost(numbers: Array) -> Array:
+        return gathered(costs, numbers * (best.shape[1] * best.shape[2]) + cells) / unit
+
+    # A pattern that repeats, such as a colour chart, also matches a period away, and maybe better.
+    here, there = (finer(pooled(cost(numbers)), best) for numbers in (commonest, best))
+    repeats = (xp.abs(best - commonest) >= _PERIOD) & (here < _AS_GOOD * there) & (here < _MATCH)
+    best = xp.where(repeats, commonest, best)
+
+    before, at, after = (cost(best + offset) for offset in (-1, 0, 1))
     # Shifts are rounded to whole pixels, so each step is worth a little more or less than it says.
     centred = moves - xp.mean(moves, axis=0)
     worth = xp.sum(shifts * centred, axis=(1, 2)) / xp.sum(centred * centred)
     lower, whole, upper = (gathered(worth, best + offset) for offset in (-1, 0, 1))
-    slope = (before - after) * (upper - lower) / 4
     curvature = before + after - 2 * at
-    found = _fractional(whole, curvature, slope)
+    found = fractional(whole, curvature, (before - after) * (upper - lower) / 4)
+
+    # Coloured edges fake a little parallax, so a scene is flat unless it clearly shows more.
     weights = xp.clip(curvature, 0.0, None) + 1e-6
-    middle = _weighted_mean(found, weights)
-    middle = middle + _weighted_mean(xp.clip(found - middle, -1.0, 1.0), weights)
-    nearest = xp.reshape(xp.argmax(-xp.abs(steps - middle)), (1,))
-    gain = xp.max(fast.box_mean(pooled(xp.take(costs, nearest, axis=0) / unit - at)))
-    spread = _weighted_mean(xp.clip((found - middle) ** 2, None, 1.0), weights)
-    # Coloured edges fake a little parallax. A scene is flat unless it clearly shows more.
+    mean = _weighted_mean(found, weights)
+    mean = mean + _weighted_mean(xp.clip(found - mean, -1.0, 1.0), weights)
+    nearest = xp.astype(xp.argmax(-xp.abs(steps - mean)), xp.int32)
+    gain = xp.max(fast.box_mean(pooled(cost(nearest) - at)))
+    spread = _weighted_mean(xp.clip((found - mean) ** 2, None, _WIDESPREAD), weights)
     has_depth = xp.maximum(_ramp(spread, _DEPTH_SPREAD), _ramp(gain, _DEPTH_GAIN))
-    flat = middle * _ramp(xp.abs(middle), _DISTANCE)
-    return flat + has_depth * (found - flat), at
+    flat = mean * _ramp(xp.abs(mean), _DISTANCE)
+    found = flat + has_depth * (found - flat)
+    # Where no place prefers any step, the scene is even, and has only noise to match.
+    known = _ramp(xp.max(fast.box_mean(usual - coarser(at))), _PREFERENCE)
+    otherwise = 0.0 if last is None else weight * last
+    return otherwise + known * (found - otherwise), at
 
 
 def _weighted_mean(values: Array, weights: Array) -> Array:
@@ -66,23 +83,6 @@ def _weighted_mean(values: Array, weights: Array) -> Array:
 
 def _ramp(value: Array, ends: tuple[float, float]) -> Array:
     return namespace(value).clip((value - ends[0]) / (ends[1] - ends[0]), 0.0, 1.0)
-
-
-def _fractional(whole: Array, curvature: Array, slope: Array) -> Array:
-    """The lowest point of a parabola through the costs around each cell's `whole` step.
-
-    One cell's leans away from every edge. Pooled, those leanings cancel.
-    """
-    xp, weights = namespace(whole), pooled(curvature)
-    weights = xp.clip(weights, 0.0, None) + 1e-4
-    nearby = finer(pooled(curvature * whole + slope) / weights, whole) - whole
-    # What matches best at the chart's distance stays there, unless its surroundings say otherwise.
-    first_guess = whole + nearby * as_float((xp.abs(nearby) < _MOST_FRACTION) & (whole != 0))
-    own = xp.clip(curvature, 0.0, None) + 1e-4
-    layers = _shrunk(first_guess * own, own, 0.0, _STEP_NOISE, None)
-    pull = pooled(curvature * (whole - layers) + slope)
-    fraction = _shrunk(pull, weights, _FRACTION_NOISE, _LEAST_FRACTION, _MOST_FRACTION)
-    return layers + finer(fraction, layers)
 
 
 def _message(costs: Array) -> Array:
@@ -111,22 +111,3 @@ def _lowest(costs: Array) -> Array:
     numbers = like(np.arange(costs.shape[0], dtype=np.uint8)[:, None, None], costs)
     lowest = xp.astype(costs == xp.min(costs, axis=0, keepdims=True), xp.uint8)
     return xp.astype(xp.max(lowest * numbers, axis=0, keepdims=True), xp.int32)
-
-
-def _shrunk(
-    weighted: Array, weights: Array, noise: float, least: float, limit: float | None
-) -> Array:
-    """`weighted / weights`, keeping at each scale only the detail that stands out from noise.
-
-    So a flat scene gets one value, and one at the chart's distance gets none.
-    """
-    xp, values, above = namespace(weighted), weighted / weights, 0.0
-    if not is_coarsest(weighted):
-        coarse = _shrunk(pooled(weighted), pooled(weights), noise / _POOLING_GAIN, least, limit)
-        above = finer(coarse, weighted)
-    elif weighted.shape[-2:] != (1, 1):
-        whole = frame_mean(weighted), frame_mean(weights)
-        above = _shrunk(*whole, noise / _POOLING_GAIN**3, least, limit)
-    detail = (values if limit is None else xp.clip(values, -limit, limit)) - above
-    power, threshold = (detail * detail) ** 2, (noise / weights + least**2) ** 2
-    return above + detail * power / (power + threshold)
