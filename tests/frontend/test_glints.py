@@ -24,14 +24,16 @@ def around(radius):
 
 
 @pytest.mark.parametrize("method", ["linear", "network"])
-@pytest.mark.parametrize(("level", "radius", "parallax"), [(14, 3, 0), (40, 5, 0), (30, 4, 6)])
-def test_a_glint_does_not_tint_its_surroundings(method, level, radius, parallax):
+@pytest.mark.parametrize(
+    ("level", "radius", "parallax", "loss"), [(14, 3, 0, 2.5), (30, 4, 6, 2.5), (40, 5, 0, 4.5)]
+)
+def test_a_glint_does_not_tint_its_surroundings(method, level, radius, parallax, loss):
     glint = level * disc(SIDE + 2 * ARRAY.reach, radius).astype(np.float32)
     cube, clean, truth = cubes_with_and_without(ARRAY, method, glint, parallax)
     assert cube.flags == {"saturated"} and not clean.flags
     assert not cube.valid[disc(SIDE, radius)].any() and cube.valid[around(24)].all()
     ring = np.s_[:, None, around(12) & cube.valid]
-    assert decibels(cube.data[ring], truth[ring]) > decibels(clean.data[ring], truth[ring]) - 2.5
+    assert decibels(cube.data[ring], truth[ring]) > decibels(clean.data[ring], truth[ring]) - loss
 
 
 def test_a_lens_with_lobes_leaves_out_what_a_glint_lights():

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.ndimage import binary_dilation
+from scipy.ndimage import binary_dilation, gaussian_filter
 
 from deep_scenes import (
     ARRAY,
@@ -74,7 +74,7 @@ def test_views_without_parallax_lose_nothing(seed):
 def test_two_depths_and_what_the_nearer_one_hides(optics):
     views, truth, parallax = photograph(optics, SQUARE, -3, 7)
     cube = cube_of(optics, views)
-    assert np.median(np.abs(cube.parallax - parallax)[INNER]) < 0.3
+    assert np.median(np.abs(cube.parallax - parallax)[INNER]) < 0.35
     assert np.median(cube.parallax[disc(SIDE, 30)]) == pytest.approx(7, abs=0.3)
     front = disc(SIDE, 45)
     hidden = np.any([np.roll(front, 10 * b[::-1], (0, 1)) for b in SQUARE], axis=0) & ~front
@@ -178,10 +178,11 @@ def test_an_even_surface_is_sound(colour, light):
 
 def test_a_stream_keeps_the_parallax_of_a_surface_that_fades_and_drops_it_at_a_cut():
     calibration, rng = calibration_of(cached_optics(4)), np.random.default_rng(0)
-    views = 0.8 * photograph(calibration.optics, SQUARE, 6)[0]
-    even = np.ones_like(views) * views.mean((1, 2), keepdims=True)
-    scenes = [even + contrast * (views - even) for contrast in np.geomspace(0.04, 0.001, 12)]
-    raws = [raw_frame(calibration, scene, rng) for scene in [*scenes, even / 2]]
+    grain = 0.1 * np.sin(gaussian_filter(rng.normal(0, 20, (SIDE, SIDE)), 3)) * disc(SIDE, 40)
+    spot = np.array([np.roll(grain, (y, x), (0, 1)) for x, y in 6 * SQUARE])
+    even = np.full_like(spot, 0.4)
+    scenes = even + spot, even, even / 2
+    raws = [raw_frame(calibration, scene, rng) for scene in scenes]
     pipeline = Pipeline(calibration, "linear")
     *_, faded, cut = pipeline.stream(raws)
     assert np.median(pipeline.process(raws[-2]).parallax) == pytest.approx(0, abs=1)

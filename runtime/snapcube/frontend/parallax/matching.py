@@ -11,7 +11,7 @@ _SLANT, _JUMP = 0.15, 0.24  # what it costs to differ from the coarser level by 
 _LEVEL_GAIN = 2.0  # a coarser cell has four times the pixels, but they are not independent
 _ZERO_BIAS = 0.002  # with nothing to go by, the scene lies at the chart's distance
 _LAST_BIAS = 0.03  # or where it lay in the last frame
-_PERIOD, _AS_GOOD = 4, 0.3  # the fewest steps in which a pattern repeats; a share of a match
+_PERIOD, _AS_GOOD = 7, 0.4  # the fewest steps in which a pattern repeats; a share of a match
 _MATCH = -0.03
 # Each pair runs from no evidence to clear evidence.
 _PREFERENCE = 0.04, 0.06  # cost that the best step saves in one place, against the usual step
