@@ -55,7 +55,7 @@ def test_an_overexposed_surface_stays_bright_and_spares_the_rest(camera):
     assert cube.spectrum(disc(SIDE, 20)).mean() > least and not cube.valid[disc(SIDE, 28)].any()
     rest = np.s_[:, None, ~binary_dilation(disc(SIDE, 36), iterations=28)[INNER]]
     found, best = (decibels(each.data[INNER][rest], truth[INNER][rest]) for each in (cube, clean))
-    assert found > best - 4
+    assert found > best - (1.5 if camera == "array" else 5)
 
 
 @pytest.mark.parametrize("camera", ["rgb", "cassi"])

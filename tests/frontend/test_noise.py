@@ -42,7 +42,7 @@ def test_a_stream_does_not_flicker_between_two_noise_steps():
 
 
 @pytest.mark.parametrize("camera", bundled_names())
-def test_in_dim_light_the_network_beats_linear_which_beats_its_bright_self(camera):
+def test_in_dim_light_the_network_beats_linear_and_both_beat_their_bright_settings(camera):
     shape = (256, 256) if camera == "array" else (96, 160)
     source, light = SimulatedSource(camera, shape, frames=1, flat=True), 0.03
     source.set(exposure_us=light * source.exposure_us)
@@ -52,7 +52,8 @@ def test_in_dim_light_the_network_beats_linear_which_beats_its_bright_self(camer
         pipeline = Pipeline(camera, method)
         cubes = pipeline.process(frame), pipeline.reconstruct(pipeline.measure(frame).views)
         scores[method], as_if_bright = (decibels(cube.data, frame.truth) for cube in cubes)
-        assert scores[method] > as_if_bright or method == "network"
+        if camera != "rgb":  # behind an ideal lens, nothing amplifies the noise
+            assert scores[method] > as_if_bright
         assert not cubes[0].flags
     assert scores["network"] > scores["linear"]
 

@@ -12,6 +12,7 @@ from snapcube.devices import open_cuda
 from snapcube.metrics import psnr
 from snapcube.solvers.linear import LinearSolver
 from snapcube.solvers.tv import TvSolver
+from snapcube.sources.simulated import SimulatedSource
 
 
 @pytest.fixture(autouse=True)
@@ -112,3 +113,34 @@ def test_other_threads_read_a_cube_and_its_preview(cupy):
     thread.join()
     assert np.abs(read[0].astype(int) - expected.rgb()).mean() < 1
     assert np.abs(read[1] - expected.band(550)).mean() < 0.005 * expected.band(550).mean()
+
+
+@pytest.mark.parametrize("library", ["cupy", "array_api_strict"])
+def test_depth_and_a_glint_are_compensated_alike(request, library):
+    from deep_scenes import ARRAY, SIDE, SQUARE, disc, noisy, photograph
+    from snapcube.backends import to_host
+    from snapcube.frontend.compensation import Compensation
+    from snapcube.frontend.parallax import Apertures
+
+    xp = request.getfixturevalue("cupy") if library == "cupy" else pytest.importorskip(library)
+    glint = 25 * np.roll(disc(SIDE + 2 * ARRAY.reach, 3), 70, 1).astype(np.float32)
+    views = noisy(ARRAY, photograph(ARRAY, SQUARE, -3, 6, extra=glint)[0]).clip(max=1.3)
+    given = views, views < 1.3, views >= 1.3
+    expected, found = (
+        Compensation(ARRAY, Apertures((2, 2)))(*map(put, given)) for put in (np.array, xp.asarray)
+    )
+    assert np.ptp(expected.parallax) > 8
+    assert np.abs(to_host(found.parallax) - expected.parallax).mean() < 0.05
+    assert (to_host(found.valid) != expected.valid).mean() < 0.005
+    assert psnr(to_host(found.views), expected.views) > 55
+
+
+def test_a_dim_stream_gathers_light_alike(cupy):
+    source = SimulatedSource("array", (160, 160), flat=True)
+    source.set(exposure_us=300)
+    still = [next(iter(source))] * 4
+    on_gpu, on_cpu = (
+        list(Pipeline("array", "linear", device=d).stream(still)) for d in ("cuda", "cpu")
+    )
+    assert_same_quality(on_gpu[-1], on_cpu[-1], still[0].truth)
+    assert on_gpu[-1].flags == on_cpu[-1].flags

@@ -46,7 +46,7 @@ class Compensation:
                 views = self._glints(views, valid, saturated)
             else:
                 views, painted = without_glints(views, saturated, self._optics.reach)
-                valid, saturated = valid & ~painted, None
+                valid, saturated = valid & ~painted, saturated & ~painted
         if self._align is None or is_small:
             sound = None if valid is None else xp.all(self._optics.aligned(valid), axis=0)
             return Compensated(views, valid, saturated, sound, None, checks, None)

@@ -21,7 +21,7 @@ _TEXTURE = 0.003  # of white: the slope from one cell to the next that the scene
 _HALO_ERROR = 0.15
 _MOST_CHANGE = 0.3, 100.0  # of a brightness, in one iteration
 _KEPT = 0.6  # of the clipping level: a glint stays this bright, which solvers are used to
-_SURFACE, _DEEP = 8, 0.6  # over 48 pixels, so much of a surface has clipped, and of no glint
+_SURFACE, _DEEP = 8, 0.7  # over 48 pixels, so much of a bright surface clips, and of no glint
 _LEAK = 0.03
 _LOBES = 0.25  # of the PSF's reach: how far beyond what clipped a lobe is still bright
 
@@ -45,9 +45,7 @@ class Glints:
         known, rest = as_float(clipped == 0), half - halo
         behind = xp.clip(inpainted(pooled(rest * known), pooled(known), _LEAK), 0.0, None)
         change = kept - known * halo + (1 - known) * (finer(behind, half) - half)
-        # Far inside what clipped, there is a bright surface and no glint.
-        deep = xp.clip((pooled(clipped, _SURFACE) - _DEEP) / (1 - _DEEP), 0.0, 1.0)
-        change += finer(deep, change, _SURFACE) * xp.clip(-change, 0.0, None)
+        change *= 1 - _surfaces(clipped, _SURFACE)
         return views + finer(change, views)
 
     def _brightness(self, views: Array, lost: Array, source: Array) -> Array:
@@ -75,11 +73,16 @@ def without_glints(views: Array, saturated: Array, reach: int) -> tuple[Array, A
     xp = namespace(views)
     clipped = coarser(xp.any(saturated, axis=0, keepdims=True), 4)
     lit = as_float(dilated(clipped, math.ceil(_LOBES * reach / 4)) > 0)
-    is_surface = dilated(1 - clipped, math.ceil(reach / 4)) == 0
-    known = 1 - lit + as_float(is_surface)
-    behind = finer(inpainted(coarser(views, 4) * known, known, _LEAK), views, 4)
+    lit = lit * as_float(_surfaces(clipped, _SURFACE // 2) == 0)
+    behind = finer(inpainted(coarser(views, 4) * (1 - lit), 1 - lit, _LEAK), views, 4)
     lit = finer(lit, views, 4)
     return views + lit * (behind - views), lit > 0
+
+
+def _surfaces(clipped: Array, factor: int) -> Array:
+    """1 in and around clipped patches that are too large for a glint."""
+    large = as_float(pooled(clipped, factor) > _DEEP)
+    return finer(dilated(large, 2), clipped, factor)
 
 
 def _middles(clipped: Array) -> Array:
