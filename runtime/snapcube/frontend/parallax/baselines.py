@@ -129,6 +129,8 @@ def _consensus(moves: Array, weights: Array, apertures: Apertures, last: Array |
         information = xp.sum(weighted * parallax[:, None, None], axis=0)
         pull = xp.sum(weighted * moves, axis=0) + _PROPOSAL_WEIGHT * proposal
         baselines = _scaled(pull / (information + _PROPOSAL_WEIGHT), size)
+    # A fit that puts two apertures in one place has explained a lens that moved.
+    baselines = xp.where(_are_apart(baselines), baselines, proposal)
 
     # What moves the typical patch by next to nothing is more likely an error of the fit.
     typical = xp.sum(information) / (xp.sum(weights * agreement) + 1e-9)
@@ -150,11 +152,16 @@ def _support(proposals: Array, moves: Array, weights: Array) -> Array:
     explained = xp.mean(weights * (_projected(moves, proposals)[1] - unmoved), axis=-1)
     votes = np.vstack([np.full((expected, count), _REGULAR_ODDS), 1 - np.eye(count)])
     support = xp.sum(xp.clip(explained, 0.0, None) ** 2 * like(votes.astype("f4"), moves), axis=-1)
-    apart = xp.sum((proposals[:, None, ...] - proposals[:, :, None, :]) ** 2, axis=-1)
-    apart = apart + like(np.eye(moves.shape[1], dtype=np.float32), moves)
-    possible = as_float(xp.min(apart, axis=(1, 2)) > _CLOSEST**2)
     head_start = np.r_[_REGULAR_ODDS, [1] * (expected - 1), [0] * count] * _LEAST_SUPPORT
-    return possible * support + like(head_start.astype(np.float32), moves)
+    return as_float(_are_apart(proposals)) * support + like(head_start.astype(np.float32), moves)
+
+
+def _are_apart(baselines: Array) -> Array:
+    """Whether real apertures could have these (..., C, 2) baselines."""
+    xp = namespace(baselines)
+    apart = xp.sum((baselines[..., None, :, :] - baselines[..., None, :]) ** 2, axis=-1)
+    apart = apart + like(np.eye(baselines.shape[-2], dtype=np.float32), baselines)
+    return xp.min(apart, axis=(-2, -1)) > _CLOSEST**2
 
 
 def _scaled(baselines: Array, size: Array) -> Array:
