@@ -10,7 +10,7 @@ from snapcube.optics import CodedOptics, Optics
 from snapcube.resampling import resampling_matrix
 
 _MASK_SIDE = 256
-_PRINTED_SHARE, _DIM_SHARE = 0.3, 0.3
+_PRINTED_SHARE, _DIM_SHARE = 0.3, 0.17
 
 
 def _distort(stack: np.ndarray, zoom: float, rng: np.random.Generator) -> np.ndarray:

@@ -21,7 +21,7 @@ from snapcube_export.training.losses import spectral_loss
 from snapcube_export.training.replay import Replay
 
 _SCENE_SIDE = 256
-_SCENES_PER_CAMERA, _DEEP_SCENES = 12, 2
+_SCENES_PER_CAMERA, _DEEP_SCENES = 12, 1
 
 
 class RefinerCourse(DoubtingCourse):
