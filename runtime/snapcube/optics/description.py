@@ -28,7 +28,7 @@ NOISE_FLOOR = 1e-3
 # A filter rings at the border if it reads colour from edges, or amplifies more than this. What lies
 # beyond is then solved for.
 _RINGING_GAIN = 25.0
-_BORDER = {"sweeps": 30, "damping": 1e-4, "mismatch": MISMATCH}  # it is wide, and settles slowly
+_BORDER = {"sweeps": 45, "damping": 1e-4, "mismatch": MISMATCH}  # it is wide, and settles slowly
 _CORE_PX, _HALO_SHARE = 4, 0.1
 _CHROMATIC = 0.25  # of the light: a lens whose PSFs differ by more than this encodes the spectrum
 
