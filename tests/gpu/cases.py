@@ -18,7 +18,7 @@ def frames(camera, count=4):
     """Odd sizes, with a cube of about 50 × 60."""
     usual = open_camera(camera).calibration()
     shape = np.multiply(usual.optics.view_shape((49, 62)), usual.layout.grid)
-    return list(SimulatedSource(camera, tuple(shape), frames=count))
+    return list(SimulatedSource(camera, tuple(shape), frames=count, flat=True))
 
 
 def with_glint(frame):
