@@ -41,15 +41,18 @@ def _label_map(shape: tuple[int, int], materials: int, rng: np.random.Generator)
 
 
 def generate_scene(
-    shape: tuple[int, int], wavelengths_nm: np.ndarray, rng: np.random.Generator
+    shape: tuple[int, int],
+    wavelengths_nm: np.ndarray,
+    rng: np.random.Generator,
+    outdoor_share: float | None = None,
 ) -> np.ndarray:
-    """A (B, H, W) float32 scene in [0, 1]."""
+    """A (B, H, W) float32 scene in [0, 1]. `outdoor_share` is that of `random_reflectances`."""
     materials = int(rng.integers(6, 60))
     labels = _label_map(shape, materials, rng)
-    spectra = random_reflectances(materials, wavelengths_nm, rng)
+    spectra = random_reflectances(materials, wavelengths_nm, rng, outdoor_share)
     spectra[0] *= rng.choice([0.05, 1.0])
     if rng.random() < 0.5:
-        spectra *= random_light(wavelengths_nm, rng)
+        spectra *= random_light(wavelengths_nm, rng, outdoor_share)
 
     textures = np.stack([_noise(shape, grain, rng) for grain in (1.5, 4, 12, 40)])
     roughness = rng.exponential(0.12, (4, materials)) * (rng.random(materials) < 0.6)
