@@ -48,7 +48,7 @@ def _trace_product(forward: Graph, examples: Iterable[Tensor]) -> nn.Module:
     fakes = FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True, static_shapes=True)
 
     def stand_in(example: Tensor) -> Tensor:
-        free = (axis in forward.free_axes for axis in range(example.ndim))
+        free = (axis in forward.free_axes_of(example) for axis in range(example.ndim))
         sizes = [DimDynamic.DYNAMIC if is_free else DimDynamic.STATIC for is_free in free]
         context: Any = StatelessSymbolicContext(sizes)
         return fakes.from_tensor(example, static_shapes=False, symbolic_context=context)

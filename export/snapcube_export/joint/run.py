@@ -19,7 +19,6 @@ from snapcube_export.networks.refiner import Refiner
 from snapcube_export.onnx.folder import check_target
 from snapcube_export.training import run as training
 from snapcube_export.training.checkpoint import Checkpoint, export_checkpoint
-from snapcube_export.training.data.scenes import SceneSampler
 from snapcube_export.training.loop import Report, fit
 from snapcube_export.training.tasks import TASKS
 
@@ -89,9 +88,7 @@ def train(plan: JointPlan, report: Report = lambda *_: None) -> Simulation:
         )
     torch.manual_seed(plan.seed + run.record.steps)
     usual, seed = TASKS[type(network)], [plan.seed, run.record.steps]
-    scenes = SceneSampler(
-        [*cubes.values()], optics.wavelengths_nm, usual.zoom, photos=[*photos.values()]
-    )
+    scenes = training.sampler(type(network), optics, cubes, photos)
     task = JointTask(network, optics, scenes, seed, plan.design, plan.joint, plan.vgg)
     saved = [name for name in run.optimiser if name.startswith(_PREFIX)]
     task.restore({name.removeprefix(_PREFIX): run.optimiser.pop(name) for name in saved})

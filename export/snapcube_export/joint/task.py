@@ -20,10 +20,11 @@ from snapcube_export.joint.array import LearnedArray
 from snapcube_export.joint.imaging import Canvas, with_noise
 from snapcube_export.joint.perceptual import PerceptualLoss
 from snapcube_export.networks.refiner import Refiner
-from snapcube_export.networks.unet import upsample
 from snapcube_export.training.data.replay import Replay
 from snapcube_export.training.data.scenes import SceneSampler
+from snapcube_export.training.solving import refine
 from snapcube_export.training.tasks.base import Task
+from snapcube_export.training.tasks.losses import error_loss
 from snapcube_export.training.tensors import mixed
 
 _BATCH_PIXELS, _POOL_VALUES = 4 * 128**2, 3e8
@@ -83,6 +84,7 @@ class JointTask(Task):
         self._canvas, nm = Canvas(optics.reach, self.prior, self.device), optics.wavelengths_nm
         self._to_rgb = self.tensor(srgb_matrix(nm))
         self._to_bands = self.tensor(resampling_matrix(network.prior.wavelengths_nm, nm))
+        self._features = self.tensor(optics.posterior(self.prior).features())  # of the start
         self._side = 128 + self._canvas.shape[0]
         capacity = max(8, int(_POOL_VALUES / (len(nm) * self._side**2)))
         self._replay = Replay(self._examples(), self.rng, 7, capacity)
@@ -101,13 +103,14 @@ class JointTask(Task):
         scenes = self._replay.batch(math.ceil(_BATCH_PIXELS / side**2), side)[0].float()
         camera = self._current_camera()
         views = with_noise(self._canvas.render(camera.transfers, scenes), camera.noise_sigma)
-        bands, rgb = self._reconstruct(views, camera)
+        bands, rgb, *errors = self._reconstruct(views, camera)
         true_rgb = mixed(self._to_rgb, scenes)
         loss = options.spectral * torch.nn.functional.l1_loss(bands, scenes)
         loss = loss + options.rgb * torch.nn.functional.l1_loss(rgb, true_rgb) + camera.penalty
         if self._perceptual:  # on one scene of the batch: VGG costs far more than the network
             loss = loss + options.perceptual * self._perceptual(rgb[:1], true_rgb[:1])
-        return _LOSS_SCALE * loss
+        same = torch.eye(scenes.shape[1], device=self.device)
+        return _LOSS_SCALE * loss + sum(error_loss(bands, e + 1e-3, scenes, same) for e in errors)
 
     def _current_camera(self) -> _Camera:
         """Between the design's steps, the last camera serves, and costs nothing."""
@@ -126,15 +129,16 @@ class JointTask(Task):
         self._camera = _Camera(transfers.detach(), sigma.detach(), held_gains, penalty.detach())
         return _Camera(transfers, sigma, gains, penalty)
 
-    def _reconstruct(self, views: Tensor, camera: _Camera) -> tuple[Tensor, Tensor]:
+    def _reconstruct(self, views: Tensor, camera: _Camera) -> tuple[Tensor, ...]:
+        """Bands, linear sRGB, and the root of the squared error if the network predicts it."""
         if camera.gains is None:
             level = peak_level(views.detach())
             bands, rgb = self.network(views / level)
             return mixed(self._to_bands, bands * level), rgb * level
         first = self._canvas.estimate(camera.gains, views, self.network.options.full_res)
-        full_res, half_res = self.network(*first)
-        coefficients = torch.cat([full_res.contiguous(), upsample(half_res.contiguous())], 1)
-        return mixed(self.basis, coefficients), mixed(self._to_rgb @ self.basis, coefficients)
+        features = self._features.expand(len(views), -1, -1)
+        found, *error = refine(self.network, first[0], first[1], features)
+        return mixed(self.basis, found), mixed(self._to_rgb @ self.basis, found), *error
 
     def advance(self, spent: float, steps: int) -> None:
         """Step the design on the gradients of the last loss, if it left any."""

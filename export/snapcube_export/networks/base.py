@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any, ClassVar, TypeVar
 
 import torch
@@ -31,6 +32,8 @@ class Network(nn.Module, ABC):
     name: ClassVar[str]
     options_type: ClassVar[type[Options]]
     rank: ClassVar[int] = 12  # of the prior that is fitted for it
+    # For a new network, where a stored one that does not name the option lacks the feature.
+    new_options: ClassVar[Mapping[str, Any]] = {}
 
     def __init__(self, channels: int, prior: Prior, options: Any) -> None:
         super().__init__()
@@ -71,9 +74,7 @@ class Network(nn.Module, ABC):
         load_weights(self, grown_weights(self, start.state_dict()), "the starting model")
 
     def reduced_precision(self, example: Tensor) -> AbstractContextManager[Any]:
-        """bfloat16 while training, on hardware where it is faster."""
-        kind = example.device.type
-        return torch.autocast(kind, torch.bfloat16, self.training and _has_bfloat16(kind))
+        return reduced_precision(self, example)
 
 
 class WhitenedNetwork(Network):
@@ -85,6 +86,13 @@ class WhitenedNetwork(Network):
         return fitted.whitened(min(chosen.rank, fitted.rank))
 
 
+def reduced_precision(module: nn.Module, example: Tensor) -> AbstractContextManager[Any]:
+    """bfloat16 while training, on hardware where it is faster."""
+    kind = example.device.type
+    return torch.autocast(kind, torch.bfloat16, module.training and _has_bfloat16(kind))
+
+
+@cache
 def _has_bfloat16(kind: str) -> bool:
     if kind == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)

@@ -6,9 +6,15 @@ It keeps to what every engine fuses: plain convolutions in multiples of 16 chann
 from collections.abc import Sequence
 from itertools import pairwise
 
+import torch
 from pydantic import BaseModel, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
+
+from snapcube.optics.posterior import SCALES
+
+Modulation = Sequence[Tensor | None]  # for each level
+_MODULATOR_WIDTH = 64
 
 
 def conv(inputs: int, outputs: int, size: int = 3, stride: int = 1, gain: float = 1.0) -> nn.Conv2d:
@@ -53,7 +59,7 @@ class UNetShape(BaseModel):
 
 
 class UNet(nn.Module):
-    """`context` is added on the way down, one tensor per level.
+    """On the way down, each level's features are multiplied by `gains` and added to `context`.
 
     The result is each level's features on the way up, finest first.
     """
@@ -68,13 +74,17 @@ class UNet(nn.Module):
         self.shrink = nn.ModuleList(conv(fine, coarse, 2, 2) for fine, coarse in pairwise(widths))
         self.grow = nn.ModuleList(conv(c, f, 1, gain=0.5) for f, c in pairwise(widths))
 
-    def forward(self, features: Tensor, context: Sequence[Tensor | None] = ()) -> list[Tensor]:
+    def forward(
+        self, features: Tensor, context: Modulation = (), gains: Modulation = ()
+    ) -> list[Tensor]:
         levels: list[Tensor] = []
         for level, encoder in enumerate(self.encoders):
             if level:
                 features = self.shrink[level - 1](features)
+            if level < len(gains) and (gain := gains[level]) is not None:
+                features = features * gain.to(features.dtype)
             if level < len(context) and (extra := context[level]) is not None:
-                features = features + extra
+                features = features + extra.to(features.dtype)
             features = encoder(features)
             levels.append(features)
         for level in reversed(range(len(levels))):
@@ -83,6 +93,31 @@ class UNet(nn.Module):
                 features = levels[level] + grown
             features = levels[level] = self.decoders[level](features)
         return levels
+
+
+class Modulator(nn.Module):
+    """Each level's context and gains, from `Posterior.features` and so many `others`.
+
+    The finest level has neither, as a pass over it would cost the most.
+    """
+
+    def __init__(self, rank: int, shape: UNetShape, others: int = 0) -> None:
+        super().__init__()
+        self._widths = shape.widths[1:]
+        self.read = nn.Linear((rank + len(SCALES)) * rank + others, _MODULATOR_WIDTH)
+        self.write = nn.Linear(_MODULATOR_WIDTH, 2 * sum(self._widths))
+        nn.init.zeros_(self.write.weight)
+        nn.init.zeros_(self.write.bias)
+
+    def forward(self, posterior: Tensor, *others: Tensor) -> tuple[Modulation, Modulation]:
+        given = torch.cat([posterior.flatten(1).tanh(), *others], 1)
+        context, gains = self.write(self.read(given).relu())[..., None, None].chunk(2, 1)
+        gains = 2 * gains.sigmoid()
+        return [None, *context.split(self._widths, 1)], [None, *gains.split(self._widths, 1)]
+
+
+def example_posterior(count: int, rank: int) -> Tensor:
+    return -torch.rand(count, rank + len(SCALES), rank) / 2
 
 
 def _stack(width: int, convolutions: int) -> nn.Module:

@@ -34,7 +34,8 @@ def _trace(graph: Graph) -> onnx.ModelProto:
     examples = tuple(graph.inputs.values())
     shapes = torch.export.ShapesCollection()
     for example in examples:
-        shapes[example] = {a: torch.export.Dim.DYNAMIC for a in graph.free_axes if a < example.ndim}
+        axes = graph.free_axes_of(example)
+        shapes[example] = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")

@@ -14,19 +14,18 @@ class Recipe:
     architecture: str = "refiner"
     options: Mapping[str, Any] = field(default_factory=dict)  # that differ from its defaults
     has_parallax: bool = False  # some of a refiner's scenes have depth, glints and motion
-    warps_spectra: bool = True
-    loss_in_decibels: bool = False  # of a refiner
+    other_filters: float = 0.0  # the share of a refiner's cameras that get quite other filters
+    mix: Mapping[str, Any] = field(default_factory=dict)  # what differs from the task's scenes
+    loss_in_decibels: bool = False
 
 
 RECIPES = {
-    "array": Recipe(has_parallax=True),
-    "lens": Recipe("colour-prior"),
-    "lens_rgb": Recipe("colour-prior", {"rank": 8, "keeps_detail": True, "rounds": (8, 4, 4, 4)}),
+    "array": Recipe(has_parallax=True, other_filters=0.15),
+    "lens": Recipe("recurrent", {"rank": 6}),
+    "lens_rgb": Recipe("recurrent", {"widths": (32, 48, 64, 96), "down": (2, 2, 2, 2)}),
     # Three plain channels leave the spectrum's shape to the prior, so its examples must be real.
-    "rgb": Recipe(
-        options={"uncertainty": True, "full_res": 4}, warps_spectra=False, loss_in_decibels=True
-    ),
-    "cassi": Recipe("unrolled"),
+    "rgb": Recipe(options={"full_res": 4}, mix={"warped": 0, "photos": 0}, loss_in_decibels=True),
+    "cassi": Recipe("recurrent", {"widths": (32, 64, 96), "down": (2, 2, 2), "up": (2, 2, 0)}),
 }
 
 

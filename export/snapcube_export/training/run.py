@@ -1,7 +1,7 @@
 """From a camera and a folder of cubes to a model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +20,14 @@ from snapcube_export.onnx.folder import check_target
 from snapcube_export.training.architectures import build, load_network, network_type
 from snapcube_export.training.checkpoint import Checkpoint, Record, export_checkpoint
 from snapcube_export.training.data.photos import read_photo_folder
-from snapcube_export.training.data.scenes import WARPED_SHARE, SceneSampler
+from snapcube_export.training.data.scenes import SceneSampler
 from snapcube_export.training.loop import Budget, Report, fit
 from snapcube_export.training.recipes import recipe_for
 from snapcube_export.training.tasks import TASKS
 
 Pictures = Mapping[str, np.ndarray]
 
-_PRIOR_SCENES, _PRIOR_SIDE = 200, 256
+_PRIOR_SCENES, _PRIOR_SIDE = 150, 256
 FINE_TUNING_RATE = 0.3  # of the rate for training from nothing
 # Generated scenes teach a network the optics, but also wrong ideas about the world. It gains on
 # real scenes only if it moves gently, and keeps most of the weights that it started with.
@@ -66,9 +66,7 @@ def train(plan: Plan, report: Report = lambda *_: None) -> Model:
     run = resume(plan, optics) if plan.checkpoint.exists() else begin(plan, optics, cubes, photos)
     torch.manual_seed(plan.seed + run.record.steps)
     task_type = TASKS[type(run.network.to(device))]
-    warped = WARPED_SHARE if recipe_for(optics).warps_spectra else 0
-    changes = task_type.zoom, task_type.repainted, warped
-    scenes = SceneSampler(list(cubes.values()), optics.wavelengths_nm, *changes, [*photos.values()])
+    scenes = sampler(type(run.network), optics, cubes, photos)
     start = Model.open(plan.start) if plan.start else None
     adapting = start is not None and start.manifest.optics != optics.fingerprint
     seed = [plan.seed, run.record.steps]
@@ -94,6 +92,12 @@ def read_examples(plan: Plan, optics: Optics) -> tuple[Pictures, Pictures]:
     nm = optics.wavelengths_nm
     cubes = read_cube_folder(plan.scenes, nm, plan.unstated_nm) if plan.scenes else {}
     return cubes, read_photo_folder(plan.photos) if plan.photos else {}
+
+
+def sampler(kind: type[Network], optics: Optics, cubes: Pictures, photos: Pictures) -> SceneSampler:
+    recipe = recipe_for(optics)
+    mix = replace(TASKS[kind].mix, **(recipe.mix if kind.name == recipe.architecture else {}))
+    return SceneSampler([*cubes.values()], optics.wavelengths_nm, mix, [*photos.values()])
 
 
 def blend(run: Checkpoint, plan: Plan, optics: Optics, keep: float) -> None:
@@ -151,9 +155,12 @@ def begin(plan: Plan, optics: Optics, cubes: Pictures, photos: Pictures) -> Chec
     else:
         recipe = recipe_for(optics)
         name = plan.architecture or recipe.architecture
-        options = {**(recipe.options if name == recipe.architecture else {}), **plan.options}
         kind, nm = network_type(name), optics.wavelengths_nm
-        scenes = SceneSampler(list(cubes.values()), nm, TASKS[kind].zoom)
+        usual = recipe.options if name == recipe.architecture else {}
+        options, scenes = (
+            {**kind.new_options, **usual, **plan.options},
+            sampler(kind, optics, cubes, {}),
+        )
         rng = np.random.default_rng(plan.seed)
         count = int(min(_PRIOR_SCENES, 20 + plan.budget.steps))  # a trial run starts at once
         samples = (scenes(_PRIOR_SIDE, rng).numpy() for _ in range(count))

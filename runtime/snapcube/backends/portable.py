@@ -59,14 +59,14 @@ def pad_edges(images: Array, rows: tuple[int, int], columns: tuple[int, int]) ->
 
 
 def shrink(images: Array, factor: int) -> Array:
-    xp, (count, height, width) = namespace(images), images.shape
-    bins = xp.reshape(images, (count, height // factor, factor, width // factor, factor))
-    return xp.mean(xp.astype(bins, xp.float32), axis=(2, 4))
+    xp, (*count, height, width) = namespace(images), images.shape
+    bins = xp.reshape(images, (*count, height // factor, factor, width // factor, factor))
+    return xp.mean(xp.astype(bins, xp.float32), axis=(-3, -1))
 
 
 def enlarge(images: Array, factor: int) -> Array:
-    xp = namespace(images)
-    for axis in (1, 2):
+    xp, rows = namespace(images), images.ndim - 2
+    for axis in (rows, rows + 1):
         size = images.shape[axis]
         places = xp.arange(size * factor, dtype=xp.float32, device=device(images))
         places = xp.clip((places + 0.5) / factor - 0.5, 0.0, size - 1.0)
@@ -75,7 +75,7 @@ def enlarge(images: Array, factor: int) -> Array:
             xp.take(images, xp.clip(lower + n, 0, size - 1), axis=axis) for n in (0, 1)
         )
         weights = places - xp.floor(places)
-        images = first + (second - first) * (weights[:, None] if axis == 1 else weights)
+        images = first + (second - first) * (weights[:, None] if axis == rows else weights)
     return images
 
 

@@ -30,12 +30,14 @@ class NetworkSection(Section):
 class Refiner(NetworkSection):
     """Corrects Wiener coefficients: (1, sharp, H, W) and (1, K - sharp, H/2, W/2), in and out.
 
-    A third output, if there is one, is the (1, 1, H/2, W/2) root of the squared error.
+    A third output, if there is one, is the (1, 1, H/2, W/2) root of the squared error. A third
+    input is `Posterior.features`, which tell it what the camera measured.
     """
 
     takes: Literal["wiener"] = "wiener"
     sharp: PositiveInt  # how many coefficients are at full resolution
     noise_scale: PositiveFloat
+    takes_posterior: bool = False
 
 
 class Direct(NetworkSection):
@@ -69,6 +71,12 @@ class Unrolled(NetworkSection):
     iterations: int = Field(ge=0, le=100)
     stages: int = Field(ge=1, le=100)
     memory: int = Field(ge=1, le=1024)
+
+
+class Recurrent(Unrolled):
+    """The same graph, as `solvers/network/recurrent.py` runs it."""
+
+    takes: Literal["gradient"] = "gradient"  # type: ignore[assignment]
 
 
 class Schedule(Section):
@@ -122,15 +130,32 @@ class Patches(DenoiserSection):
 
 
 class Residual(DenoiserSection):
-    """Ours: the error of the model's own network, as `solvers/guided/residual.py` defines it."""
+    """Release 0.2's: the error of the model's own network. See `solvers/guided/residual.py`."""
 
     takes: Literal["residual"] = "residual"
     multiple: Multiple  # of the scene's height and width
     paired: bool = False  # samples come in pairs of opposite noise
 
 
-Network = Annotated[Refiner | Direct | ColourPrior | Unrolled, Field(discriminator="takes")]
-Denoiser = Annotated[Patches | Residual, Field(discriminator="takes")]
+class Conditional(DenoiserSection):
+    """Ours, for any camera that has a network, as `solvers/guided/conditional.py` defines it.
+
+    `encoder` is a recurrent network's graph, whose maps hold the network's error too. Both it and
+    `graph` take `Posterior.features` after their other inputs.
+    """
+
+    takes: Literal["estimate"] = "estimate"
+    encoder: FileName = "encoder.onnx"
+    patch: int = Field(ge=4, le=256)
+    multiple: Multiple  # of the scene's height and width
+    memory: int = Field(ge=1, le=1024)
+    most_passes: int = Field(ge=1, le=100)  # of the encoder, which takes one for each step
+
+
+Network = Annotated[
+    Refiner | Direct | ColourPrior | Unrolled | Recurrent, Field(discriminator="takes")
+]
+Denoiser = Annotated[Patches | Residual | Conditional, Field(discriminator="takes")]
 
 
 class Architecture(Section):

@@ -16,6 +16,7 @@ from snapcube.optics import tiling
 from snapcube.optics.hot_pixels import impossible_ratio, isolated_excess
 from snapcube.optics.linear_estimate import LinearEstimate
 from snapcube.optics.operator import HOST, Operator, Statistics
+from snapcube.optics.posterior import Posterior, linear_posterior
 from snapcube.optics.tiling import Shape, Window
 
 MAX_VIEWS, MAX_BANDS, MAX_PSF_SIDE = 64, 1024, 1025
@@ -283,6 +284,10 @@ class Optics(ABC):
         Coefficients after the first `full_res` come at half resolution.
         """
         return LinearEstimate(self, prior, noise_scale, full_res, multiple)
+
+    def posterior(self, prior: Statistics) -> Posterior:
+        """What the best linear estimate leaves unknown."""
+        return linear_posterior(self, prior)
 
     def gap_filler(self, prior: Statistics) -> Callable[..., Array]:
         """From a measurement, to its views with the most likely value in each gap."""

@@ -43,7 +43,7 @@ class LinearEstimate:
         scene = pad_to(operator.crop(scene), (height, width))
         if self._full_size is None:
             return [scene]
-        full, half = scene[: self._full_size, ...], scene[self._full_size :, ...]
+        full, half = scene[..., : self._full_size, :, :], scene[..., self._full_size :, :, :]
         return [full, kernels(scene).shrink(half, 2)]
 
     def filled(self, measurement: Measurement) -> Array:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
+from array_api_compat import device
 
 from snapcube.backends import Array, kernels, like, namespace
 from snapcube.optics.fourier import fast_shape, frequencies
@@ -102,6 +103,20 @@ class Operator(ABC):
         white = variance * np.eye(self.basis.shape[1])
         step = self.proximal(lambda down, across: white, iterations=_INEXACT_ITERATIONS)
         return lambda scene, state: step(scene, state)[0] - scene
+
+    def direct_correction(self, variance: float) -> Callable[[Array, ProximalState], Array]:
+        """`data_correction`, where the gaps may be taken to agree with the scene, to save time."""
+        return self.data_correction(variance)
+
+    def coverage(self, prototype: Array) -> Array:
+        """(1, *scene_shape): the mask, or without one, 1 in the cube and 0 beyond its edge."""
+        if self.mask is not None:
+            return self.mask
+        xp = namespace(prototype)
+        inside = xp.zeros((1, *self.scene_shape), dtype=xp.float32, device=device(prototype))
+        (height, width), margin = self.frame, self.margin
+        inside[:, margin : margin + height, margin : margin + width] = 1.0
+        return inside
 
     def crop(self, scene: Array) -> Array:
         (height, width), margin = self.frame, self.margin

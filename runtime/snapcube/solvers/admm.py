@@ -22,7 +22,7 @@ _THRESHOLD = 0.04  # the regularisation weight, over the ADMM penalty
 _EDGE = 0.02  # gradients much larger than this are hardly shrunk
 _RIDGE = 1e-4  # holds the frequencies that gradients say nothing about
 _NOISE_SCALE = 2.0
-_ERROR = 0.02  # of a coefficient, once a few iterations are done
+ERROR = 0.02  # of a coefficient, once a few iterations are done
 LEVEL_OVER_PEAK = 2.5
 
 
@@ -54,7 +54,11 @@ class Admm:
 
     @cached_property
     def data_correction(self) -> Callable[[Array, ProximalState], Array]:
-        return self.operator.data_correction(_ERROR**2)
+        return self.operator.data_correction(ERROR**2)
+
+    @cached_property
+    def direct_correction(self) -> Callable[[Array, ProximalState], Array]:
+        return self.operator.direct_correction(ERROR**2)
 
     def start(self, views: Array, valid: Array | None) -> State:
         """Begin at a linear estimate."""
@@ -99,6 +103,6 @@ def _gradients(scene: Array) -> list[Array]:
 def _shrinkage(gradients: list[Array], tv_weight: float) -> Array:
     """The share that each pixel's gradients lose, all together, so that edges coincide."""
     xp, (down, across) = namespace(gradients[0]), gradients
-    size = xp.sqrt(xp.sum(down * down + across * across, axis=0, keepdims=True))
+    size = xp.sqrt(xp.sum(down * down + across * across, axis=-3, keepdims=True))
     threshold = tv_weight * _THRESHOLD / (1 + kernels(size).box_mean(size) / (tv_weight * _EDGE))
     return threshold / xp.maximum(size, threshold)

@@ -33,8 +33,8 @@ def compensated_pairs(
     side: int,
     count: int,
     rng: np.random.Generator,
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Views, the (B, side, side) scene of the first aperture, and where that is not a glint."""
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Views, and the (B, side, side) scene of the first aperture, which is NaN at a glint."""
     camera = optics.operator(np.eye(len(optics.wavelengths_nm)), (side, side))
     usual, size = Apertures(optics.aperture_grid), side + 2 * optics.reach
     baselines = usual.regular[rng.integers(len(usual.regular))] * rng.choice([-1, 1])
@@ -56,4 +56,4 @@ def compensated_pairs(
         clipped, scene = views >= full, camera.crop(seen[0])
         masks = (~clipped, clipped) if clipped.any() else ()
         glints = cv2.dilate((scene.min(0) > 1.2).astype(np.uint8), _GLINT_RIM) > 0
-        yield compensate(views, *masks).views, scene, ~glints[None]
+        yield compensate(views, *masks).views, np.where(glints, np.float32("nan"), scene)

@@ -8,27 +8,29 @@ from torch import Tensor
 from torch.nn import functional
 
 from snapcube.colour import srgb_matrix
-from snapcube.synthetic.spectra import random_reflectances
 from snapcube_export.training.tensors import mixed, upload
 
-_GENERATED, _MEASURED = 2000, 6000  # spectra to draw from
+_MEASURED = 6000  # spectra to draw from
 _PALETTE = 48
 _DARK = 0.004  # below this, a pixel's chromaticity is mostly noise
 _TINY = 1e-6
 
 
 class Metamers:
-    """The spectra come from the pixels of measured (B, H, W) cubes, and from the generator."""
+    """The spectra come from the pixels of measured (B, H, W) cubes, and from `surfaces`."""
 
-    def __init__(self, cubes: Sequence[np.ndarray], wavelengths_nm: np.ndarray) -> None:
-        rng = np.random.default_rng(0)
-        spectra = [random_reflectances(_GENERATED, wavelengths_nm, rng)]
+    def __init__(
+        self, cubes: Sequence[np.ndarray], surfaces: np.ndarray, wavelengths_nm: np.ndarray
+    ) -> None:
+        rng, spectra = np.random.default_rng(0), [surfaces]
         for cube in cubes:
             pixels = cube[:, ::4, ::4].reshape(len(cube), -1).clip(0)
             light = pixels.sum(0, dtype=float) + _TINY
             picks = rng.choice(len(light), _MEASURED // len(cubes) + 1, p=light / light.sum())
             spectra.append(pixels[:, picks].T + _TINY)
         library = np.concatenate(spectra)
+        self._peaked = library / library.max(1, keepdims=True)
+        self._by_saturation = np.argsort(self._peaked.std(1))
         self.to_rgb = srgb_matrix(wavelengths_nm, "reflectance")
         self._spectra = library / (library @ self.to_rgb.T).clip(_TINY).sum(1, keepdims=True)
         # The likeliest change of spectrum for a change of colour.
@@ -56,6 +58,19 @@ class Metamers:
         field = functional.interpolate(favours, rgb.shape[1:], mode="bilinear")[0]
         weights = (mixed(nearness, chromaticity) + field).softmax(0) * rgb.sum(0)
         return mixed(spectra, torch.cat([rgb, weights])).clamp(min=0)
+
+    def repainted(self, rgb: Tensor, rng: np.random.Generator) -> Tensor:
+        """A (B, H, W) reflectance in which each of six hues, and white, has become some spectrum.
+
+        Its colours are as common as in the library, but no shape tells them. Any grid will do.
+        """
+        rgb, ranks = rgb.clamp(min=0), np.r_[rng.random() ** 3, rng.random(6) ** 0.7]
+        spectra = self._peaked[self._by_saturation[(ranks * len(self._peaked)).astype(int)]]
+        spectra = spectra * rng.uniform(0.6, 1, (7, 1)).astype(np.float32)
+        others = rgb.roll(1, 0), rgb.roll(2, 0)
+        primaries, secondaries = rgb - torch.maximum(*others), torch.minimum(*others) - rgb
+        parts = torch.cat([rgb.amin(0, keepdim=True), primaries.relu(), secondaries.relu()])
+        return mixed(upload(spectra.T, rgb.device), parts)
 
 
 def in_other_colours(rgb: Tensor, saturation: float, rng: np.random.Generator) -> Tensor:

@@ -10,7 +10,7 @@ from snapcube.optics.mosaic import BAYER_CELLS, Demosaic, colour_map
 from snapcube_export.training.cameras import add_noise
 from snapcube_export.training.tensors import upload
 
-_MOSAIC_SHARE = 0.35
+_MOSAIC_SHARE = 0.25
 
 
 class Renderer:
@@ -20,10 +20,8 @@ class Renderer:
         self, optics: Optics, side: int, prototype: Tensor, rng: np.random.Generator
     ) -> None:
         self.optics, self.scene_side, self._rng = optics, side + 2 * optics.reach, rng
-        nm = optics.wavelengths_nm
-        self._operator = optics.miscalibrated(rng).operator(
-            np.eye(len(nm)), (side, side), prototype=prototype
-        )
+        nm, self._built = optics.wavelengths_nm, optics.miscalibrated(rng)
+        self._operator = self._built.operator(np.eye(len(nm)), (side, side), prototype=prototype)
         self._demosaic = None
         if optics.has_mosaic and rng.random() < _MOSAIC_SHARE:
             cell = BAYER_CELLS[rng.choice(list(BAYER_CELLS))]
@@ -34,7 +32,7 @@ class Renderer:
 
     def __call__(self, scenes: Tensor) -> tuple[Tensor, Tensor]:
         """Noisy (N, C, h, w) views, and the part of each scene that they frame."""
-        views = add_noise(self._operator.forward(scenes), self.optics, self._rng)
+        views = add_noise(self._operator.forward(scenes), self._built, self._rng)
         if self._demosaic:
             views = torch.stack([self._demosaic(one.gather(0, self._colours)[0]) for one in views])
         return views, self._operator.crop(scenes)

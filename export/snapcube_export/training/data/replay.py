@@ -12,7 +12,8 @@ class Replay:
     """Batches of crops from the latest `capacity` examples.
 
     Examples come in groups: a few (N, C, side, side) tensors that show the same N places, the
-    first at the finest resolution. Each pixel is used about `reuse` times.
+    first at the finest resolution. Parts with other numbers of axes are not cropped. Each pixel
+    is used about `reuse` times.
     """
 
     def __init__(
@@ -31,7 +32,7 @@ class Replay:
         while self._pixels_left < 0 or self._taken < count:
             self._take(next(self._groups))
         whole = self._pool[0].shape[-1]
-        strides = [whole // part.shape[-1] for part in self._pool]
+        strides = [whole // part.shape[-1] if part.ndim == 4 else 1 for part in self._pool]
         # Drawn past the edges and pushed back, so that borders get their share of training.
         corners = self._rng.integers(-side // 8, whole - side + side // 8 + 1, (2, count))
         corners = corners.clip(0, whole - side) // max(strides)
@@ -39,6 +40,9 @@ class Replay:
         pick, top, left = upload(np.r_[picks, corners], self._pool[0].device)
         crops = []
         for part, stride in zip(self._pool, strides, strict=True):
+            if part.ndim != 4:
+                crops.append(part[pick])
+                continue
             window = side // stride, max(strides) // stride
             crops.append(part.unfold(2, *window).unfold(3, *window)[pick, :, top, left])
         return crops

@@ -1,5 +1,6 @@
 """A network's examples and its loss, apart from how it is optimised."""
 
+import itertools
 import math
 from abc import ABC, abstractmethod
 from collections import deque
@@ -13,10 +14,11 @@ from torch import Tensor
 from snapcube.core.resampling import resampling_matrix
 from snapcube.exposure import peak_level
 from snapcube.optics import Optics
+from snapcube.optics.tiling import round_up
 from snapcube_export.training.cameras import vary_optics
 from snapcube_export.training.data.rendering import Renderer
 from snapcube_export.training.data.replay import Replay
-from snapcube_export.training.data.scenes import SceneSampler
+from snapcube_export.training.data.scenes import Mix, SceneSampler, turned
 from snapcube_export.training.recipes import recipe_for
 from snapcube_export.training.tensors import mixed, upload
 
@@ -24,6 +26,7 @@ Prepared = TypeVar("Prepared")
 
 _GPU_SCALE = 4
 _CAMERAS_KEPT = 6
+_SCENE_REUSE, _SCENE_SLACK = 3, 32
 
 
 class Task(ABC):
@@ -31,8 +34,7 @@ class Task(ABC):
 
     rate: ClassVar[float] = 0.003  # Adam's peak learning rate
     usual_batch: ClassVar[int] = 4  # on a CPU
-    zoom: ClassVar[tuple[float, float]] = (0.5, 1.05)  # of the cubes and photographs
-    repainted: ClassVar[float] = 0.0  # the share of the cubes that are given quite other colours
+    mix: ClassVar[Mix] = Mix()
     average: ClassVar[float] = 0.0  # the decay of a moving average of the weights; 0 for none
 
     def __init__(
@@ -44,13 +46,15 @@ class Task(ABC):
         exact_optics: bool = False,
         batch: int | None = None,
     ) -> None:
-        self._exact_optics, self.recipe = exact_optics, recipe_for(optics)
+        self.exact_optics, self.recipe = exact_optics, recipe_for(optics)
         self.network, self.optics, self.host_scenes = network, optics, scenes
         self.prior = network.prior.on_grid(optics.wavelengths_nm)
         self.device = next(network.parameters()).device
         on_gpu = self.device.type != "cpu"
         self.batch = batch or self.usual_batch * (_GPU_SCALE if on_gpu else 1)
         self.scale = math.ceil(self.batch / self.usual_batch)
+        self._crowd = 9 if on_gpu else 1  # a GPU's step takes far less time than the host's plans
+        self._drawn: dict[int, Replay] = {}
         self.scenes = scenes.to(self.device, self.scale) if on_gpu else scenes
         self.basis = self.tensor(self.prior.basis)
         self._unmixing = self.tensor(np.linalg.pinv(self.prior.basis))
@@ -68,14 +72,14 @@ class Task(ABC):
         return Replay(groups, self.rng, reuse, capacity * math.isqrt(self.scale))
 
     def camera(self, rng: np.random.Generator) -> Optics:
-        return self.optics if self._exact_optics else vary_optics(self.optics, rng)
+        return self.optics if self.exact_optics else vary_optics(self.optics, rng)
 
     def cameras(self, prepare: Callable[[Optics], Prepared], uses: int) -> Iterator[Prepared]:
         """Plans cost more than a batch does, so each camera's come so many times, among others."""
-        recent: deque[Prepared] = deque(maxlen=_CAMERAS_KEPT)
+        recent: deque[Prepared] = deque(maxlen=_CAMERAS_KEPT * self._crowd)
         while True:
             recent.append(prepare(self.camera(self.rng)))
-            for pick in self.rng.integers(len(recent), size=uses):
+            for pick in self.rng.integers(len(recent), size=uses * math.isqrt(self._crowd)):
                 yield recent[pick]
 
     def renderer(self, optics: Optics, side: int) -> Renderer:
@@ -86,7 +90,14 @@ class Task(ABC):
 
     def pairs(self, renderer: Renderer, count: int) -> tuple[Tensor, Tensor]:
         """Noisy views, and the (count, B, side, side) scenes that they frame."""
-        return renderer(self.draw(count, renderer.scene_side))
+        side = renderer.scene_side
+        if self.batch > self.scale:  # the task takes several crops of each
+            return renderer(self.draw(count, side))
+        size = round_up(side, _SCENE_SLACK) + _SCENE_SLACK
+        if size not in self._drawn:
+            groups = ([self.draw(1 + count // 4, size)] for _ in itertools.count())
+            self._drawn[size] = self.replay(groups, _SCENE_REUSE, 48)
+        return renderer(turned(self._drawn[size].batch(count, side)[0], self.rng))
 
     def aligned_examples(self, side: int) -> Iterator[list[Tensor]]:
         """Views and bands on one grid, through the very optics, for a network with no physics."""
@@ -99,3 +110,8 @@ class Task(ABC):
 
     def coefficients(self, scenes: Tensor) -> Tensor:
         return mixed(self._unmixing, scenes)
+
+    def truth(self, scenes: Tensor, estimate: Tensor) -> Tensor:
+        """The scenes' coefficients. Where those are NaN, any estimate is right."""
+        truth = self.coefficients(scenes)
+        return torch.where(truth.isnan(), estimate.detach(), truth)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from snapcube.colour import srgb_matrix
 from snapcube.solvers.guided.patches import frame_scale, signed
+from snapcube_export.training.data.scenes import Mix
 from snapcube_export.training.tasks.base import Task
 from snapcube_export.training.tensors import mixed
 
@@ -43,7 +44,8 @@ class PatchDiffusionTask(Task):
     Seeing no physics, the denoiser must learn one camera's, with that camera's noise.
     """
 
-    rate, usual_batch, zoom, average = 0.002, 8, (0.4, 0.7), 0.9999
+    mix = Mix(zoom=(0.4, 0.7))
+    rate, usual_batch, average = 0.002, 8, 0.9999
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)

@@ -12,6 +12,7 @@ from snapcube.optics import Optics
 from snapcube.solvers.admm import Admm, State, working_level
 from snapcube.solvers.network.unrolled import COLOUR_BIN, colour_round
 from snapcube_export.training.data.rendering import Renderer
+from snapcube_export.training.data.scenes import Mix
 from snapcube_export.training.tasks.losses import spectral_loss
 from snapcube_export.training.tasks.uncertainty import UncertaintyTask
 from snapcube_export.training.tensors import engine_in_vmap, start_batch
@@ -25,8 +26,7 @@ class ColourPriorTask(UncertaintyTask):
     No gradient passes through ADMM, so a step costs no more than one pass of the network.
     """
 
-    zoom = (0.38, 0.8)
-    repainted = 0.4  # or it would learn the colours of these few objects by their shapes
+    mix = Mix(zoom=(0.38, 0.8), repainted=0.4)
     rate = 0.0012
 
     def __init__(self, *arguments: Any) -> None:

@@ -1,8 +1,10 @@
 """How far an estimate is from the truth, measured in bands but computed on coefficients."""
 
+import torch
 from torch import Tensor
 
 _TYPICAL_ERROR, _LEAST_ERROR = 0.02, 0.001
+_OUTLIER = 25.0  # times the predicted squared error; past this, a miss pulls no harder
 
 
 def band_errors(error: Tensor, basis: Tensor) -> Tensor:
@@ -10,6 +12,22 @@ def band_errors(error: Tensor, basis: Tensor) -> Tensor:
     pixels = error.flatten(2)
     moments = pixels @ pixels.mT / pixels.shape[-1]
     return (((basis @ moments) * basis).sum(-1) + 1e-6).sqrt()
+
+
+def squared_errors(estimate: Tensor, truth: Tensor, basis: Tensor) -> Tensor:
+    """(N, 1, H, W), summed over bands."""
+    deviation = (estimate - truth).flatten(2)
+    squared = (deviation * (basis.T @ basis @ deviation)).sum(1)
+    return squared.clamp(min=0).view_as(estimate[:, :1])
+
+
+def error_loss(estimate: Tensor, error: Tensor, truth: Tensor, basis: Tensor) -> Tensor:
+    """A Gaussian's likelihood, which is least where `error` squared is the mean squared error."""
+    ratio = squared_errors(estimate.detach(), truth, basis) / error.square()
+    ratio = torch.where(ratio < _OUTLIER, ratio, _OUTLIER * (1 + (ratio / _OUTLIER + 1e-9).log()))
+    # Large errors make up the mean, so they count for more than their number of pixels.
+    weights = 1 + (error / error.mean()).detach().clamp(max=8)
+    return (weights * (ratio + 2 * (error / error.detach()).log())).mean() / 60
 
 
 def spectral_angles(estimate: Tensor, truth: Tensor, basis: Tensor) -> Tensor:

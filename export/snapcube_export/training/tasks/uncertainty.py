@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from snapcube.solvers.guided import residual
 from snapcube_export.training.tasks.base import Task
+from snapcube_export.training.tasks.losses import squared_errors
 
 
 class UncertaintyTask(Task):
@@ -17,10 +18,9 @@ class UncertaintyTask(Task):
         return self.network.denoiser.schedule.alphas().astype(np.float32)
 
     def uncertainty_loss(self, estimate: Tensor, error: Tensor, truth: Tensor) -> Tensor:
-        deviation = (estimate.detach() - truth).flatten(2)
-        squared = (deviation * (self.basis.T @ self.basis @ deviation)).sum(1).view_as(error)
+        squared = squared_errors(estimate.detach(), truth, self.basis)
         # A Gaussian's likelihood would let one bad miss drown the batch.
-        laplace_nll = (squared.clamp(min=0).sqrt() / error + error.log()).mean()
+        laplace_nll = (squared.sqrt() / error + error.log()).mean()
         return laplace_nll / 20 + self._denoising_loss(estimate.detach(), error.detach(), truth) / 2
 
     def _denoising_loss(self, estimate: Tensor, error: Tensor, truth: Tensor) -> Tensor:

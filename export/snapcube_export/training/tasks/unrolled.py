@@ -13,6 +13,7 @@ from snapcube.optics import Optics
 from snapcube.solvers.admm import Admm, State, working_level
 from snapcube.solvers.network.unrolled import unrolled_round
 from snapcube_export.training.data.rendering import Renderer
+from snapcube_export.training.data.scenes import Mix
 from snapcube_export.training.tasks.losses import spectral_loss
 from snapcube_export.training.tasks.uncertainty import UncertaintyTask
 from snapcube_export.training.tensors import engine_in_vmap, start_batch
@@ -24,8 +25,7 @@ _POOL, _REPEATED_SHARE = 150, 0.65
 class UnrolledTask(UncertaintyTask):
     """The frames of a batch share one camera."""
 
-    zoom = (0.38, 0.8)
-    repainted = 0.2
+    mix = Mix(zoom=(0.38, 0.8), repainted=0.2)
     rate, usual_batch = 0.001, 1
 
     def __init__(self, *arguments: Any) -> None:

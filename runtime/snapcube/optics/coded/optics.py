@@ -16,6 +16,7 @@ from snapcube.optics.tiling import Shape, Window
 MAX_MASK_PIXELS = 2**24
 _LEAST_MASK_SIDE = 4
 _VARIED_MASK_SHAPE, _PRINTED_SHARE = (256, 256), 0.3
+_NOISE_OF_FLAWS = 0.008  # of white: what a real camera's flaws come to, taken for noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,18 +139,31 @@ class CodedOptics(Optics):
         mask: Array = (rng.random(_VARIED_MASK_SHAPE) < rng.uniform(0.4, 0.6)).astype(np.float32)
         if rng.random() < _PRINTED_SHARE:
             mask = cv2.resize(mask, None, fx=(size := rng.uniform(1, 3)), fy=size)
-            noise = np.maximum(noise, self.white_levels * np.exp(rng.uniform(-6.2, -4.5)))
+            mask = (rng.uniform(1, 1.5) * (mask - 0.5) + 0.5).clip(rng.uniform(0, 0.05), 1)
+            noise = np.maximum(noise, self.white_levels * np.exp(rng.uniform(-6.5, -4)))
             if rng.random() < 0.5:  # filters narrow the range, and the prism spreads what is left
                 along, step = (nm - nm[0]) / np.ptp(nm), step + np.sign(step)
                 response *= 1.5 * ((along > rng.uniform(0, 0.2)) & (along < rng.uniform(0.8, 1)))
         return replace(self, response=response[None], mask=mask, step=step, noise_sigma=noise)
 
     def miscalibrated(self, rng: np.random.Generator) -> "CodedOptics":
-        """A grey mask was measured, at one wavelength. In use it is displaced and defocused."""
+        """A grey mask was measured, at one wavelength. In use it is displaced, defocused and
+        veiled, and the prism spreads each band, unevenly. A frame's noise, as it is estimated,
+        holds those flaws, so they grow with the stated noise, of which the sensor has only part."""
         if np.isin(self.mask, (0, 1)).all():
             return self
-        flaw, size = rng.uniform(0.2, 1), self.mask.shape[::-1]
-        moved = np.c_[np.eye(2), rng.normal(0, 0.3 * flaw, 2)]
+        noise = float(self.floored_noise[0] / self.white_levels[0])
+        flaw, size = min(noise / _NOISE_OF_FLAWS, 1) * rng.uniform(0.5, 1), self.mask.shape[::-1]
+        moved = np.c_[np.eye(2), flaw * np.array([rng.normal(0, 0.3), rng.uniform(-1.3, 1.3)])]
         mask = cv2.warpAffine(self.mask, moved, size, borderMode=cv2.BORDER_REFLECT)
-        mask = cv2.GaussianBlur(mask, (0, 0), rng.uniform(0.2, 0.2 + 0.6 * flaw))
-        return replace(self, mask=mask * np.maximum(rng.normal(1, 0.1 * flaw, mask.shape), 0))
+        mask = cv2.GaussianBlur(mask, (0, 0), 0.1 + flaw * rng.uniform(0.2, 0.9))
+        mask = mask + flaw * rng.uniform(0, 0.25) * (mask.mean() - mask)
+        mask = mask * np.maximum(rng.normal(1, 0.1 * flaw, mask.shape), 0)
+        built = replace(self, mask=mask, noise_sigma=self.noise_sigma * (1 - 0.6 * flaw))
+        bend = np.sin(np.linspace(0, rng.integers(1, 3) * np.pi, len(self._shifts)))
+        places = self._shifts + rng.uniform(-0.7, 0.7) * flaw * bend
+        reach = (1 + max(1, min(1, 2 * flaw) * abs(self.step))) / 2
+        weights = (reach - np.abs(np.arange(self._shear + 1) - places[:, None])).clip(1e-9, 1)
+        psf = (weights / weights.sum(1, keepdims=True)).astype(np.float32)
+        object.__setattr__(built, "psf", psf[None, :, None])
+        return built

@@ -1,5 +1,6 @@
 """The forward model of lenses with shift-invariant PSFs: one aperture or many."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
 
 import numpy as np
@@ -65,6 +66,16 @@ class LensOperator(Operator):
     ) -> LensProximal:
         noise, count = noise_scale * self.noise_sigma, iterations or _ITERATIONS
         return LensProximal(self.transfer, self.scene_shape, covariance, noise, count, **options)
+
+    def direct_correction(self, variance: float) -> Callable[[Array, LensState], Array]:
+        white = variance * np.eye(self.basis.shape[1])
+        gain = self.proximal(lambda down, across: white).gain
+
+        def correction(scene: Array, state: LensState) -> Array:
+            residual = state.filled - convolve(self.transfer, scene, self.scene_shape)
+            return convolve(gain, residual * (1 - state.unknown), self.scene_shape)
+
+        return correction
 
     def _after_filter(self, step: Proximal, gains: np.ndarray) -> Proximal:
         return partial(step, mean_filter=like(gains, self.transfer))

@@ -9,9 +9,10 @@ from snapcube.core.resampling import resampling_matrix
 from snapcube.optics.base import Optics, Wiener, varied_response
 from snapcube.optics.lens.gaps import GapFiller
 from snapcube.optics.lens.operator import LensOperator
-from snapcube.optics.lens.wiener import MISMATCH, WienerFilter
+from snapcube.optics.lens.wiener import WienerFilter
 from snapcube.optics.linear_estimate import LinearEstimate
 from snapcube.optics.operator import Statistics
+from snapcube.optics.posterior import MISMATCH
 
 # A filter rings at the border if it reads colour from edges, or amplifies more than this. What lies
 # beyond is then solved for.

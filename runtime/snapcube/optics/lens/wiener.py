@@ -12,11 +12,10 @@ from snapcube.optics.base import Optics
 from snapcube.optics.fourier import fast_shape, mixed_images, shift, transfer
 from snapcube.optics.lens.operator import LensOperator
 from snapcube.optics.operator import Statistics
+from snapcube.optics.posterior import MISMATCH
 from snapcube.optics.tiling import Shape
 
 SMALLEST_REACH = 64
-# Views that nearly repeat each other would otherwise amplify every small error without bound.
-MISMATCH = 0.01
 
 
 class WienerFilter:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from snapcube.backends import Array, kernels, namespace
+from snapcube.backends import Array, LastPlan, kernels, like, namespace
 from snapcube.core.errors import SnapcubeError
 from snapcube.core.resampling import resampling_matrix
 from snapcube.engines import Engine
@@ -34,6 +34,8 @@ class RefinedSolver(Solver):
         self._optics = optics
         self._wiener = optics.wiener(prior, spec.noise_scale, spec.sharp, spec.multiple)
         self._tiling = longest_tile, self._wiener.reach + spec.halo, spec.multiple
+        features = [optics.posterior(prior).features()] if spec.takes_posterior else []
+        self._features = LastPlan(lambda _, prototype: [like(f, prototype) for f in features])
 
     def solve(self, measurement: Measurement, memory: Any = None) -> Solution:
         views = self._fill(measurement)
@@ -51,7 +53,8 @@ class RefinedSolver(Solver):
         return self._optics.in_tiles(self._solve_tile, [views], *self._tiling)
 
     def _solve_tile(self, _: int, views: Array) -> Array:
-        full_res, half_res, *error = run_unbatched(self._engine, *self._wiener(views))
+        given = *self._wiener(views), *self._features((), views)
+        full_res, half_res, *error = run_unbatched(self._engine, *given)
         half_res = namespace(views).concat([half_res, *error]) if error else half_res
         return kernels(views).stack_enlarged(full_res, half_res)
 

@@ -13,8 +13,10 @@ from snapcube.optics.tiling import pad_to, round_up
 from snapcube.solvers.admm import Admm, State
 from snapcube.solvers.base import run_unbatched
 from snapcube.solvers.iterative import LONGEST_TILE, IterativeSolver, Round, admm_round
+from snapcube.solvers.network.recurrent import recurrent_round
 
 COLOUR_BIN = 4  # pixels
+_STAGES_PER_FRAME = 2  # a still scene's frames share the others
 
 
 def colour_round(
@@ -71,6 +73,12 @@ class UnrolledSolver(IterativeSolver):
         if spec.takes == "scene":
             rounds = [partial(colour_round, engine, spec, count) for count in spec.rounds]
             multiple = 1  # it pads the cube for itself
+        elif spec.takes == "gradient":
+            run = partial(recurrent_round, partial(run_unbatched, engine), spec.memory)
+            last = min(_STAGES_PER_FRAME, spec.stages - 1)
+            rounds = [partial(run, spec.iterations, spec.stages - last)]
+            rounds += [partial(run, 0, last)] * (last > 0)
+            multiple = spec.multiple
         else:
             first, last = (spec.iterations + 1) // 2, spec.iterations // 2
             rounds = [partial(admm_round, first), partial(unrolled_round, engine, spec, last)]

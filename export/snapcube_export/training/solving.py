@@ -1,0 +1,55 @@
+"""Our networks as solvers of whole batches, with gradients if those are wanted."""
+
+import torch
+from torch import Tensor
+
+from snapcube.optics import Optics
+from snapcube.optics.tiling import Shape
+from snapcube.solvers.admm import Admm
+from snapcube.solvers.network.recurrent import recurrent_round
+from snapcube_export.networks.recurrent import Recurrent
+from snapcube_export.networks.refiner import Refiner
+from snapcube_export.networks.unet import upsample
+from snapcube_export.training.tensors import upload
+
+
+class RecurrentSolver:
+    """For one camera and one size of cube. Views are at the working level."""
+
+    def __init__(self, network: Recurrent, optics: Optics, frame: Shape, prototype: Tensor) -> None:
+        self._network, self.basis = network, network.prior.on_grid(optics.wavelengths_nm).basis
+        self._admm = Admm(optics, self.basis, frame, prototype, network.section.multiple)
+
+    def __call__(self, views: Tensor, valid: Tensor | None = None) -> list[Tensor]:
+        """The coefficients, and the root of their squared error."""
+        spec, start = self._network.section, self._admm.start(views, valid)
+        counts = spec.memory, spec.iterations, spec.stages
+        return recurrent_round(self._network, *counts, self._admm, start)[1]
+
+
+class RefinedSolver:
+    """`inputs` and `refine` are its two halves. Sides are multiples of the network's."""
+
+    def __init__(self, network: Refiner, optics: Optics, frame: Shape, prototype: Tensor) -> None:
+        prior, options = network.prior.on_grid(optics.wavelengths_nm), network.options
+        self._network, self.basis = network, prior.basis
+        self._wiener = optics.wiener(prior, options.noise_scale, options.full_res)
+        self._features = upload(optics.posterior(prior).features(), prototype.device)
+
+    def inputs(self, views: Tensor) -> list[Tensor]:
+        return [*self._wiener(views), self._features.expand(len(views), -1, -1)]
+
+    def __call__(self, views: Tensor, valid: Tensor | None = None) -> list[Tensor]:
+        return refine(self._network, *self.inputs(views))
+
+
+def refine(network: Refiner, full_res: Tensor, half_res: Tensor, features: Tensor) -> list[Tensor]:
+    """The coefficients, and the root of their squared error if the network predicts it."""
+    full_res, half_res, *error = network(
+        full_res, half_res, *[features] * network.options.posterior
+    )
+    estimate = torch.cat([full_res.contiguous(), upsample(half_res.contiguous())], 1)
+    return [estimate, *map(upsample, error)]
+
+
+SOLVERS = {Recurrent: RecurrentSolver, Refiner: RefinedSolver}
