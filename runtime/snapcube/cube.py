@@ -16,6 +16,7 @@ from snapcube.colour import srgb_codes, srgb_matrix
 from snapcube.core.errors import SnapcubeError
 from snapcube.core.resampling import resampling_matrix
 from snapcube.core.resources import usable_cores
+from snapcube.intervals import INFO_KEY, ErrorShape
 
 QUANTITIES = ("radiance", "reflectance")
 Region: TypeAlias = tuple[int | slice, int | slice] | np.ndarray
@@ -225,17 +226,25 @@ class Cube:
 
     def spectrum(self, region: Region = np.s_[:, :]) -> np.ndarray:
         """The (B,) mean over a `(row, column)` pixel, `np.s_[rows, columns]` or an (H, W) mask."""
-        chosen = to_host(self._select(region))
+        chosen = to_host(self._select(region, self.coefficients))
         return _expand(self.basis, chosen).mean((1, 2), np.float64).astype(np.float32)
 
-    def _select(self, region: Region) -> Array:
-        _, height, width = self.shape
+    def interval(self, region: Region = np.s_[:, :]) -> np.ndarray:
+        """(2, B): bounds that hold the truth of `spectrum(region)` in nine bands out of ten."""
+        if "uncertainty" not in self._maps:
+            raise SnapcubeError("this cube has no uncertainty; reconstruct it again from its frame")
+        errors = to_host(self._select(region, self._maps["uncertainty"][None, ...]))
+        half_widths = ErrorShape.held_in(self._info, len(self.basis)).half_widths(errors)
+        return (self.spectrum(region) + np.outer([-1, 1], half_widths)).clip(0).astype(np.float32)
+
+    def _select(self, region: Region, planes: Array) -> Array:
+        count, height, width = planes.shape
         if isinstance(region, np.ndarray) and region.shape == (height, width) and region.any():
-            places = like(np.flatnonzero(region), self.coefficients)
-            return namespace(places).take(self._pixels(), places, axis=1)[:, None, :]
+            xp, places = namespace(planes), like(np.flatnonzero(region), planes)
+            return xp.take(xp.reshape(planes, (count, -1)), places, axis=1)[:, None, :]
         try:
             rows, columns = region
-            return self.coefficients[:, _within(rows, height), _within(columns, width)]
+            return planes[:, _within(rows, height), _within(columns, width)]
         except (IndexError, TypeError, ValueError) as error:
             raise SnapcubeError(
                 f"that region has no pixels in this {height}×{width} cube; give (row, column), "
@@ -263,13 +272,16 @@ class Cube:
             coefficients = coefficients / shading
             bright = shading > BARELY_LIT * namespace(shading).max(shading)
             maps["valid"] = bright & maps["valid"] if "valid" in maps else bright
+        info = dict(self._info)
         if "uncertainty" in maps:
-            # The map does not say which bands hold the error, so take it as spread evenly.
-            error = maps["uncertainty"] * float(np.square(scaling).sum(1).mean())
+            shape, factor = ErrorShape.held_in(info, len(grid)).mixed(
+                scaling @ np.eye(len(grid))[lit]
+            )
+            error, info[INFO_KEY] = maps["uncertainty"] * factor, shape.model_dump()
             maps["uncertainty"] = error if shading is None else error / shading**2
         # Reading `info` would wait for a GPU, so checks that are still open go on as they are.
         facts = scaling @ self.basis[lit], grid, "reflectance"
-        cube = Cube(coefficients, *facts, checks=self._checks, info=self._info, **maps)
+        cube = Cube(coefficients, *facts, checks=self._checks, info=info, **maps)
         dim = grid[white < BARELY_LIT * white.max()].tolist()
         if unlit := sorted({*self._info.get("unlit_bands_nm", ()), *dim}):
             cube.mark("unlit_bands", unlit_bands_nm=unlit)

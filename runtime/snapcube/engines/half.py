@@ -113,24 +113,33 @@ class _HalfConverter:
 
 
 def _scales_with_its_inputs(graph: onnx.GraphProto) -> bool:
-    """True of a network with no biases and only ReLUs."""
-    weights = {tensor.name for tensor in graph.initializer}
+    """True of a network with no biases and only ReLUs. Its other inputs count as weights."""
+    weights = {value.name for value in (*graph.initializer, *graph.input)} - {*_images(graph)}
 
     def scales(node: onnx.NodeProto) -> bool:
         fixed = [name in weights for name in node.input if name]
+        if all(fixed):
+            weights.update(node.output)
+            return True
+        if node.op_type in ("Mul", "MatMul"):
+            return any(fixed)
         if node.op_type in ("Conv", "ConvTranspose"):
             return fixed == [False, True]
-        if node.op_type in _JOINING - {"Mul"}:
+        if node.op_type in _JOINING:
             return not any(fixed)
         return node.op_type in _MOVING - {"Sigmoid"}
 
     return all(map(scales, graph.node))
 
 
+def _images(graph: onnx.GraphProto) -> list[str]:
+    return [value.name for value in graph.input if len(value.type.tensor_type.shape.dim) == 4]
+
+
 def _normalise(graph: onnx.GraphProto) -> None:
     """Bring every frame to one level inside the graph: FP16 would lose a dim one."""
     make = helper.make_node
-    inputs, outputs = ([value.name for value in part] for part in (graph.input, graph.output))
+    inputs, outputs = _images(graph), [value.name for value in graph.output]
     constants = {"level/least": 1e-30, "level/share": 1 / _PEAK}
     graph.initializer.extend(
         numpy_helper.from_array(np.array(value, np.float32), name)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from snapcube.core.errors import SnapcubeError
 from snapcube.core.validation import validated
-from snapcube.models.manifest import FORMAT_VERSION, Manifest
+from snapcube.models.manifest import FORMAT_VERSION, Conditional, Manifest
 from snapcube.models.prior import Prior
 from snapcube.optics import Optics
 from snapcube.storage.text import read_text
@@ -18,6 +18,8 @@ BUNDLED_FOLDER = Path(__file__).parents[1] / "bundled" / "models"
 MANIFEST_FILE, PRIOR_FILE, WEIGHTS_FILE = "manifest.json", "prior.npz", "weights.safetensors"
 MAX_MANIFEST_BYTES = 4 << 20
 MAX_MODEL_BYTES = 4 << 30
+SHARED_DENOISER = "denoiser"  # the bundled model that has no camera of its own
+_FORMATS = range(1, FORMAT_VERSION + 1)
 
 
 def checksum(path: Path) -> str:
@@ -42,10 +44,10 @@ class Model:
             raise SnapcubeError(
                 f"{folder} is not a model ({error}); give a folder that snapcube export wrote"
             ) from error
-        if isinstance(fields, dict) and fields.get("format_version") != FORMAT_VERSION:
+        if isinstance(fields, dict) and fields.get("format_version") not in _FORMATS:
             raise SnapcubeError(
                 f"{folder} has model format {fields.get('format_version')}, and this snapcube "
-                f"reads format {FORMAT_VERSION}; upgrade snapcube"
+                f"reads formats up to {FORMAT_VERSION}; upgrade snapcube"
             )
         model = cls(folder, validated(Manifest, fields, folder / MANIFEST_FILE))
         files = [file for file in folder.iterdir() if file.name in model.manifest.checksums]
@@ -72,11 +74,17 @@ class Model:
         stored = self.manifest.model_dump_json(exclude_unset=True)  # later fields do not count
         return hashlib.sha256(stored.encode()).hexdigest()[:16]
 
+    @property
+    def shares_denoiser(self) -> bool:
+        """Whether its denoiser starts from the estimate of another model's network."""
+        return isinstance(self.manifest.denoiser, Conditional)
+
     def incompatibility(self, optics: Optics) -> str | None:
         """Why the model cannot serve these optics, if it cannot."""
         network, own = self.manifest.network, (optics.kind, optics.default_model)
         # Our networks see only an estimate, however many apertures or bands made it.
         takes_any_views = self.manifest.kind in own and network and network.takes != "views"
+        takes_any_views = takes_any_views or self.shares_denoiser
         if optics.planes != self.manifest.channels and not takes_any_views:
             return (
                 f"it takes {self.manifest.channels} views of a {self.manifest.kind} camera, and "

@@ -8,7 +8,9 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
-FORMAT_VERSION = 1
+from snapcube.intervals import GAUSSIAN_WIDTH
+
+FORMAT_VERSION = 2
 _LEAST_SIGNAL = 1e-10  # of the power; under it, float32 holds only the noise
 
 FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]  # no folders: files stay in the model
@@ -158,6 +160,13 @@ Network = Annotated[
 Denoiser = Annotated[Patches | Residual | Conditional, Field(discriminator="takes")]
 
 
+class Spread(Section):
+    """How a method's errors compare with those that it predicts, on scenes that it never saw."""
+
+    scale: PositiveFloat = 1.0  # the mean squared error, over the predicted one
+    width: PositiveFloat = GAUSSIAN_WIDTH  # of a 90% interval, as in `ErrorShape`
+
+
 class Architecture(Section):
     """What rebuilds the network in PyTorch."""
 
@@ -176,3 +185,4 @@ class Manifest(Section):
     optics: str = ""  # the fingerprint of the optics that it was trained for
     trained_on: dict[str, Any] = Field(default_factory=dict)
     checksums: dict[FileName, str] = Field(default_factory=dict)  # SHA-256
+    spread: Spread = Spread()

@@ -15,7 +15,8 @@ from snapcube.core.validation import validated
 from snapcube.devices import Device
 from snapcube.evaluation import generated_scenes, trials
 from snapcube.metrics import psnr
-from snapcube.models.folder import Model
+from snapcube.models.folder import BUNDLED_FOLDER, SHARED_DENOISER, Model
+from snapcube.models.manifest import Spread
 from snapcube.models.prior import INFRARED_FILE, Prior
 from snapcube.optics import Optics
 from snapcube.optics.measurement import Measurement
@@ -24,10 +25,13 @@ from snapcube.solvers.linear import LinearSolver
 from snapcube.solvers.network import network_solver
 from snapcube.solvers.sampling import Sampling
 from snapcube.solvers.tv import TvSolver
+from snapcube.solvers.uncertainty import WithUncertainty
 
 logger = logging.getLogger(__name__)
 
 METHODS = ("linear", "tv", "network", "guided")
+# From benchmarks/uncertainty.py, on the scenes that the bundled models were trained on.
+_SPREADS = {"linear": Spread(), "tv": Spread()}
 _TRIAL_SCENES, _TRIAL_SIDE = 4, 128
 _TRIAL_MARGIN_DB = 0.5  # a smaller difference on so few scenes may be luck
 
@@ -38,20 +42,48 @@ class Choice:
     model: Model | None = None
     sampling: Sampling = field(default_factory=Sampling)
     seed: int = 0
+    partner: Model | None = None  # bundled: the denoiser or the network that `model` lacks
 
     def unknown_bands(self, optics: Optics) -> np.ndarray:
         """(B,) bool: the bands of which the prior knows only that spectra are smooth."""
         prior = self.model.prior if self.model else Prior.load(INFRARED_FILE)
         return ~prior.knows(optics.wavelengths_nm)
 
-    def solver(self, optics: Optics, device: Device) -> Solver:
-        if self.model is None:
-            return (TvSolver if self.method == "tv" else LinearSolver)(optics, Prior.load())
-        if self.method == "guided":
-            from snapcube.solvers.guided import GuidedSolver
+    @property
+    def denoiser(self) -> Model | None:
+        return self.model if self.model and self.model.manifest.denoiser else self.partner
 
-            return GuidedSolver(optics, self.model, device, self.sampling, self.seed)
-        return network_solver(optics, self.model, device)
+    def solver(self, optics: Optics, device: Device) -> WithUncertainty:
+        if self.model is None:
+            solver = (TvSolver if self.method == "tv" else LinearSolver)(optics, Prior.load())
+            return WithUncertainty(solver, optics, Prior.load(), _SPREADS[self.method])
+        if self.method == "guided":
+            return self._guided(optics, device)
+        solver = network_solver(optics, self.model, device)
+        return WithUncertainty(solver, optics, _prior(self.model), self.model.manifest.spread)
+
+    def _guided(self, optics: Optics, device: Device) -> WithUncertainty:
+        from snapcube.solvers.guided import GuidedSolver
+
+        model, network = self.denoiser, None
+        assert model is not None
+        first, spread = self.partner if model is self.model else self.model, model.manifest.spread
+        if first:
+            # The encoder was trained on the errors that networks predict, before any correction.
+            solver, spread = network_solver(optics, first, device), first.manifest.spread
+            network = WithUncertainty(solver, optics, _prior(first), Spread())
+        guided = GuidedSolver(optics, model, device, self.sampling, self.seed, network)
+        return WithUncertainty(guided, optics, _prior(model), spread)
+
+
+def _prior(model: Model) -> Prior:
+    """A model that works on bands may have no statistics of them."""
+    network = model.manifest.network
+    return (
+        model.prior
+        if model.shares_denoiser or (network and network.takes != "views")
+        else Prior.load()
+    )
 
 
 def choose(
@@ -79,16 +111,26 @@ def choose(
         if named:
             raise SnapcubeError(f"the {method} method takes no model; leave one of them out")
         return Choice(method)
-    if named is None:
-        return Choice(method, _bundled_for(method, optics, device), sampling, seed)
-    if incompatibility := _missing_part(named, method) or named.incompatibility(optics):
+    if named and method == "network" and not named.manifest.network:
+        raise SnapcubeError(f"cannot use the model {model} here: it has no network; choose guided")
+    if named and (incompatibility := named.incompatibility(optics)):
         raise SnapcubeError(f"cannot use the model {model} here: {incompatibility}")
-    return Choice(method, named, sampling, seed)
+    chosen, partner = named or _bundled_for(method, optics, device), None
+    if method == "guided" and chosen.shares_denoiser:
+        partner = _bundled_for(method, optics, device)
+    elif method == "guided" and not chosen.manifest.denoiser:
+        partner = _shared_denoiser(optics)
+    return Choice(method, chosen, sampling, seed, partner)
 
 
-def _missing_part(model: Model, method: str) -> str:
-    part = "denoiser" if method == "guided" else "network"
-    return "" if getattr(model.manifest, part) else f"it has no {part}, which {method} needs"
+def _shared_denoiser(optics: Optics) -> Model:
+    model = Model.open(BUNDLED_FOLDER / SHARED_DENOISER)
+    if incompatibility := model.incompatibility(optics):
+        raise SnapcubeError(
+            f"the guided method cannot use the bundled denoiser: {incompatibility}; use the "
+            "network method, or make a denoiser with snapcube train --architecture denoiser"
+        )
+    return model
 
 
 def _baseline(optics: Optics) -> Choice:
@@ -105,19 +147,15 @@ def _default(optics: Optics, device: Device) -> Choice:
     return Choice("network", bundled)
 
 
-def _bundled_for(method: str, optics: Optics, device: Device) -> Model | None:
+def _bundled_for(method: str, optics: Optics, device: Device) -> Model:
     bundled = Model.bundled(optics.default_model)
-    if bundled and (missing := _missing_part(bundled, method)):
-        raise SnapcubeError(
-            f"cannot use the bundled model: {missing}; use the network method, or make a denoiser "
-            "with snapcube train --architecture patch-denoiser"
-        )
     if objection := _objection(bundled, optics, device, -_TRIAL_MARGIN_DB):
         raise SnapcubeError(
             f"the {method} method cannot use the bundled model: {objection}; use the "
             f"{_baseline(optics).method} method, or make a model for this camera with "
             "snapcube train"
         )
+    assert bundled is not None
     return bundled
 
 

@@ -18,10 +18,12 @@ from snapcube.frontend.compensation import Compensated, Compensation
 from snapcube.frontend.compensation.parallax import Apertures, Geometry
 from snapcube.frontend.compensation.temporal import Averaged, TemporalAverage
 from snapcube.frontend.correction.noise import noise_step
+from snapcube.intervals import INFO_KEY
 from snapcube.optics import Optics
 from snapcube.optics.measurement import Measurement, checked_views, clipped_in, measurement_of
 from snapcube.solvers.base import Progress
 from snapcube.solvers.choice import Choice
+from snapcube.solvers.uncertainty import where_guessed
 
 _PLANS_KEPT = 2  # each noise level has its own, and they are large
 _EVEN_SIDE = 64  # pixels of an even white field
@@ -38,7 +40,7 @@ class StreamState(NamedTuple):
 
 class _Solved(NamedTuple):
     coefficients: Array
-    uncertainty: Array | None
+    uncertainty: Array
     marks: Compensated  # without its views
     memory: Any  # the solver's
 
@@ -67,7 +69,8 @@ class _Plan:
         found = self.compensate(*given)
         solution = self.solver.solve(found.measurement, memory)
         marks = found._replace(views=None, known=None, saturated=None)
-        return _Solved(solution.coefficients, solution.uncertainty, marks, solution.memory)
+        uncertainty = where_guessed(solution.uncertainty, found.valid)
+        return _Solved(solution.coefficients, uncertainty, marks, solution.memory)
 
     def correct_and_solve(self, correct: Callable[..., tuple], *given: Any) -> _Solved:
         return self.solve(*correct(*given))
@@ -99,6 +102,8 @@ class Reconstruction:
         self._info = {"method": self.choice.method}
         if self.choice.model:
             self._info["model"] = self.choice.model.fingerprint
+        if self.choice.partner:
+            self._info["second_model"] = self.choice.partner.fingerprint
         self._unknown_nm = optics.wavelengths_nm[self.choice.unknown_bands(optics)].tolist()
         # A solver keeps plans for one size, so the graphs that use them go when that changes.
         self._graph_runner = LastPlan(lambda _shape, prototype: graph_runner(prototype))
@@ -142,12 +147,13 @@ class Reconstruction:
         with uploaded(counts, self._prototype) as there:
             given = self._correct, frontend, there, frontend.may_clip(counts)
             if last is None:
-                solved = run(self._at(noise_step(noise)).correct_and_solve, *given)
+                solved = run(self._at(step := noise_step(noise)).correct_and_solve, *given)
             else:
                 average = self._average(frontend.noise)
                 corrected = run(_correct_and_average, average, amplification, last.averaged, *given)
                 solved, state = self._continue(run, noise, last, *corrected)
-        return self._cube(solved, calibration=calibration.fingerprint), state
+                step = state.noise_step or 1
+        return self._cube(solved, step, calibration=calibration.fingerprint), state
 
     def compensated(self, measurement: Measurement, noise: float = 1.0) -> Compensated:
         """What the solver would be given."""
@@ -158,7 +164,7 @@ class Reconstruction:
         run = self._graph_runner(views.shape[1:], self._prototype)
         with uploaded(views, self._prototype) as there:
             masks = () if clipped is None else (like(~clipped, there), like(clipped, there))
-            return self._cube(run(self._at(1).solve, there, *masks))
+            return self._cube(run(self._at(1).solve, there, *masks), 1)
 
     def _continue(
         self,
@@ -180,7 +186,8 @@ class Reconstruction:
             solved = run(plan.solve, *given)
         return solved, StreamState(averaged, solved.marks.geometry, step, solved.memory)
 
-    def _cube(self, solved: _Solved, **info: Any) -> Cube:
+    def _cube(self, solved: _Solved, step: int, **info: Any) -> Cube:
+        info[INFO_KEY] = self._at(step).solver.error_shape.model_dump()
         cube = Cube(
             solved.coefficients,
             self._basis,

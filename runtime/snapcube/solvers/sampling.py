@@ -23,7 +23,7 @@ class Sampling(BaseModel):
         default=None,
         ge=1,
         le=1000,
-        description="Samples to average; 1 gives no uncertainty. Default: the model's",
+        description="Samples to average. Default: the model's",
     )
     stride: int | None = Field(
         default=None, ge=1, description="Pixels between patches. Default: the patch's side"

@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from snapcube.backends import Array
 from snapcube.models.manifest import Schedule
 
@@ -30,6 +32,13 @@ def high_noise_timesteps(schedule: Schedule, steps: int) -> list[Timestep]:
     """
     shares = ((n / steps) ** _SPACING_POWER for n in range(1, steps + 1))
     return _at(schedule, {round(share * (schedule.timesteps - 1)) for share in shares})
+
+
+def midpoint_timesteps(schedule: Schedule, steps: int) -> list[Timestep]:
+    """The middles of even steps in the angle whose cosine is the signal, from noise to clean."""
+    angles = np.arccos(np.sqrt(schedule.alphas()))
+    wanted = (np.arange(steps) + 0.5) / steps * angles[-1]
+    return _at(schedule, set(np.searchsorted(angles, wanted).tolist()))
 
 
 def _at(schedule: Schedule, numbers: set[int]) -> list[Timestep]:

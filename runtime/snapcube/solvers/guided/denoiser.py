@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from snapcube.backends import Array
+from snapcube.engines import Engine
 from snapcube.optics import Operator
 from snapcube.optics.measurement import Measurement
 from snapcube.optics.operator import Covariance
@@ -54,6 +55,10 @@ class Encoding(ABC):
         """The encoding for the next pass of fourier guidance, and the corrected scene in it."""
         return self, decoded.inverse(scene)
 
+    def uncertainty(self, variance: Array, samples: int) -> Array | None:
+        """The (H, W) squared error of the mean of so many samples that have this variance."""
+        return variance if samples > 1 else None
+
 
 class Denoiser(ABC):
     basis: np.ndarray  # (B, K), on the camera's wavelengths
@@ -69,9 +74,9 @@ class Denoiser(ABC):
         """(..., H, W) images that are worked out once for the whole frame."""
         return []
 
-    def unsampled_variance(self, observation: Observation) -> Array | float:
-        """The (H, W) squared error that is known to be there, though the samples do not show it."""
-        return 0.0
+    def with_fixed_inputs(self, engine: Engine) -> Engine:
+        """The graph or its gradient's, with any inputs that never change filled in."""
+        return engine
 
     @abstractmethod
     def encoding(self, observation: Observation) -> Encoding:

@@ -5,7 +5,6 @@ from functools import cached_property
 import numpy as np
 
 from snapcube.backends import Array, namespace
-from snapcube.core.errors import SnapcubeError
 from snapcube.core.resampling import resampling_matrix
 from snapcube.models.manifest import Patches
 from snapcube.models.prior import RINGS, Prior
@@ -14,12 +13,11 @@ from snapcube.optics.tiling import pad_to
 from snapcube.solvers.guided.denoiser import Decoded, Denoiser, Encoding, Observation
 from snapcube.solvers.guided.noise import Noise
 from snapcube.solvers.guided.scales import Footprints, ScaleFit
-from snapcube.solvers.guided.windows import Windows, stitch
+from snapcube.solvers.guided.windows import Windows, checked_stride, stitch
 
 _HEADROOM = 2.0  # a scene's brightest band, over the level of its views' highlights
 _BLACK = 1e-6  # of the highlights
 _LONGEST_TILE = 768  # without overlap; that is 80 MB for each copy of 31 bands
-_MOST_OVERLAP = 4
 _FLAT_BELOW_RING = 10  # about 0.1 cycles per pixel
 
 
@@ -43,12 +41,7 @@ class PatchDenoiser(Denoiser):
     def __init__(
         self, optics: Optics, prior: Prior, spec: Patches, stride: int | None, prototype: Array
     ):
-        stride, least = stride or spec.patch, -(-spec.patch // _MOST_OVERLAP)
-        if not least <= stride <= spec.patch:
-            raise SnapcubeError(
-                f"this model's patches are {spec.patch} pixels wide, so the stride must be from "
-                f"{least} to {spec.patch}, not {stride}"
-            )
+        stride = checked_stride(stride, spec.patch)
         self.spec, self.stride, self.multiple = spec, stride, stride
         self.overlap = spec.patch / stride
         self.basis = resampling_matrix(prior.wavelengths_nm, optics.wavelengths_nm)
@@ -115,7 +108,4 @@ class _PatchGrid(Encoding):
     @cached_property
     def _used(self) -> Array:
         """1 where a patch's pixel is one of the scene's."""
-        inside = self._patches.inside(self._seen.operator.scene_shape)
-        used = namespace(inside).zeros_like(inside)
-        used[self._core] = inside[self._core]
-        return used
+        return self._patches.used(self._seen.operator.scene_shape, self._core)

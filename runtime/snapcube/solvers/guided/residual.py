@@ -1,4 +1,4 @@
-"""The compact denoiser: it samples what the live network's estimate may have missed.
+"""The denoiser in release 0.2's models: it samples what the network's estimate may have missed.
 
 It works on that estimate's error, in units of the network's own figure for it. Nearly all of the
 error is smooth colour, so the variable has a quarter of the resolution.
@@ -63,18 +63,13 @@ class ResidualDenoiser(Denoiser):
             raise SnapcubeError("this model's network predicts no error for its denoiser to draw")
         return [solution.coefficients, solution.uncertainty[None, ...] ** 0.5 + 1e-9]
 
-    def unsampled_variance(self, observation: Observation) -> Array:
-        """A few coarse steps span little of the error, so the network's own figure is added."""
-        error = observation.features[1][0, ...]
-        return kernels(error).box_mean(error * error)
-
     def encoding(self, observation: Observation) -> Encoding:
         return _Residual(observation, self._paired)
 
 
 class _Residual(Encoding):
     def __init__(self, seen: Observation, paired: bool) -> None:
-        self._paired = paired
+        self._paired, self._error = paired, seen.features[1][0, ...]
         self._estimate, error = map(seen.operator.extend, seen.features)
         self._scale, self._corner = UNIT * error, (seen.corner[0] // BIN, seen.corner[1] // BIN)
         binned = [_shrink(part) / LEVEL_OVER_PEAK for part in (self._estimate, error)]
@@ -82,6 +77,10 @@ class _Residual(Encoding):
 
     def draw(self, noise: Noise) -> Array:
         return noise.image(self._corner, self._shape, self._paired)
+
+    def uncertainty(self, variance: Array, samples: int) -> Array:
+        """A few coarse steps span little of the error, so the network's own figure is added."""
+        return variance + kernels(variance).box_mean(self._error * self._error)
 
     def decode(self, clean: Array) -> Decoded:
         scene = self._estimate + self._scale * _each(kernels(clean).enlarge, clean)

@@ -1,4 +1,4 @@
-"""Two ways to draw (samples, K, *scene_shape) scenes from one tile's posterior."""
+"""Ways to draw (samples, K, *scene_shape) scenes from one tile's posterior."""
 
 import math
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from snapcube.solvers.guided.ddim import Timestep, ddim_step
 from snapcube.solvers.guided.denoiser import Encoding, Observation
 from snapcube.solvers.guided.noise import Noise
 from snapcube.solvers.guided.predictor import Predictor
+from snapcube.solvers.guided.shared import Deviation
 
 TV_WEIGHT = 100.0
 _PAPER_SIDE = 256  # of the frames on which the paper chose its guidance scale
@@ -38,6 +39,26 @@ class ProximalSampler:
                 # All the noise is new: the predicted noise would undo what the step corrected.
                 noisy = then.signal * model.clamp(clean) + then.sigma * encoding.draw(noise)
         return consistent
+
+
+@dataclass(frozen=True)
+class FlowSampler:
+    """Fourier guidance for the shared denoiser, whose encoder has taken the proximal steps.
+
+    Euler's method on the velocity keeps a sample's size, where a few DDIM steps would shrink it.
+    """
+
+    timesteps: Sequence[Timestep]
+
+    def __call__(
+        self, model: Predictor, seen: Observation, encoding: Encoding, noise: Noise
+    ) -> Array:
+        assert isinstance(encoding, Deviation)
+        noisy, angle = encoding.draw(noise), math.pi / 2 / len(self.timesteps)
+        for t in self.timesteps:
+            velocity = (t.signal * noisy - model.clean(noisy, encoding.condition, t)) / t.sigma
+            noisy = noisy - angle * velocity
+        return encoding.consistent(encoding.decode(model.clamp(noisy)).scene)
 
 
 class DdimSampler:

@@ -17,24 +17,31 @@ from snapcube.optics import Operator, Optics
 from snapcube.optics.measurement import Measurement
 from snapcube.optics.tiling import Shape, Tile, joined, pad_to, pad_with_zeros, round_up, tiles
 from snapcube.solvers.base import Solution, Solver, is_lit
-from snapcube.solvers.guided.ddim import high_noise_timesteps, uniform_timesteps
-from snapcube.solvers.guided.denoiser import Denoiser, Observation
+from snapcube.solvers.guided.ddim import high_noise_timesteps, midpoint_timesteps, uniform_timesteps
+from snapcube.solvers.guided.denoiser import Denoiser, Encoding, Observation
 from snapcube.solvers.guided.noise import Noise
 from snapcube.solvers.guided.patches import PatchDenoiser
 from snapcube.solvers.guided.predictor import Predictor
 from snapcube.solvers.guided.residual import ResidualDenoiser
-from snapcube.solvers.guided.samplers import DdimSampler, ProximalSampler
+from snapcube.solvers.guided.samplers import DdimSampler, FlowSampler, ProximalSampler
+from snapcube.solvers.guided.shared import SharedDenoiser
 from snapcube.solvers.sampling import Sampling
 
 PAPER_STEPS, PAPER_LOOPS = 50, 10
 
-Sampler = DdimSampler | ProximalSampler
+Sampler = DdimSampler | FlowSampler | ProximalSampler
 
 
-def open_denoiser(optics: Optics, model: Model, device: Device, sampling: Sampling) -> Denoiser:
+def open_denoiser(
+    optics: Optics, model: Model, device: Device, sampling: Sampling, network: Solver | None = None
+) -> Denoiser:
     """The implementation that the model's manifest asks for."""
     spec = model.manifest.denoiser
     assert spec is not None
+    if spec.takes == "estimate":
+        assert network is not None
+        steps = sampling.steps or spec.steps
+        return SharedDenoiser(optics, network, model, steps, sampling.stride, device)
     if spec.takes == "residual":
         return ResidualDenoiser(optics, model, spec, sampling.stride, device)
     return PatchDenoiser(optics, model.prior, spec, sampling.stride, device.prototype)
@@ -42,8 +49,16 @@ def open_denoiser(optics: Optics, model: Model, device: Device, sampling: Sampli
 
 class GuidedSolver(Solver):
     def __init__(
-        self, optics: Optics, model: Model, device: Device, sampling: Sampling, seed: int
+        self,
+        optics: Optics,
+        model: Model,
+        device: Device,
+        sampling: Sampling,
+        seed: int,
+        network: Solver | None = None,
     ) -> None:
+        """The shared denoiser starts from a `network` that gives an uncertainty."""
+        self.denoiser = denoiser = open_denoiser(optics, model, device, sampling, network)
         spec, guidance = model.manifest.denoiser, sampling.guidance or "fourier"
         assert spec is not None
         loops, backward = 0, None
@@ -53,24 +68,27 @@ class GuidedSolver(Solver):
                     "this model has no graph for its gradient; use fourier guidance"
                 )
             loops = sampling.loops or PAPER_LOOPS
-            backward = device.open_engine(model.folder / spec.vjp_graph)
+            backward = denoiser.with_fixed_inputs(device.open_engine(model.folder / spec.vjp_graph))
         elif sampling.loops:
             raise SnapcubeError("only gradient guidance has loops; choose it, or leave them out")
         if guidance == "fourier":
-            timesteps = high_noise_timesteps(spec.schedule, sampling.steps or spec.steps)
+            spacing = midpoint_timesteps if model.shares_denoiser else high_noise_timesteps
+            timesteps = spacing(spec.schedule, sampling.steps or spec.steps)
         else:
             timesteps = uniform_timesteps(spec.schedule, sampling.steps or PAPER_STEPS)
-        self.denoiser = denoiser = open_denoiser(optics, model, device, sampling)
 
         def plan(frame: Shape, prototype: Array) -> tuple[Operator, Sampler]:
             operator = optics.operator(denoiser.basis, frame, denoiser.scene_multiple, prototype)
+            if guidance == "fourier" and model.shares_denoiser:
+                return operator, FlowSampler(timesteps)
             if guidance == "fourier":
                 proximal = operator.proximal(denoiser.covariance, spec.noise_scale)
                 return operator, ProximalSampler(timesteps, proximal, spec.relaxation)
             scale = spec.step_length * denoiser.overlap
             return operator, DdimSampler(timesteps, loops, scale, operator, prototype)
 
-        forward, batch = device.open_engine(model.folder / spec.graph), sampling.batch or spec.batch
+        forward = denoiser.with_fixed_inputs(device.open_engine(model.folder / spec.graph))
+        batch = sampling.batch or spec.batch
         self._predictor = partial(
             Predictor, forward, backward, spec.predicts, batch, denoiser.limit
         )
@@ -102,13 +120,15 @@ class GuidedSolver(Solver):
             seen = Observation(
                 operator, views[window], valid[window], own, (rows.start, columns.start)
             )
-            mean, variance = self._statistics(self._draw(sampler, predictor, seen))
-            variance = variance + denoiser.unsampled_variance(seen)
-            return xp.concat([mean * gain, variance * gain**2])
+            encoding = denoiser.encoding(seen)
+            mean, variance = self._statistics(self._draw(sampler, predictor, seen, encoding))
+            error = encoding.uncertainty(variance, self._samples)
+            return mean * gain if error is None else xp.concat([mean * gain, error * gain**2])
 
         # One at a time, unlike `in_tiles`: a tile takes much memory, and Ctrl-C must stop it.
         whole = joined(map(solve_tile, pieces), pieces, denoiser.halo)[:, :height, :width]
-        return Solution(whole[:-1, ...], whole[-1, ...] if self._samples > 1 else None)
+        rank = self.basis.shape[1]
+        return Solution(whole[:rank, ...], whole[rank, ...] if whole.shape[0] > rank else None)
 
     def _counter(self, total: int) -> Callable[[int], None]:
         """Turns passes of the denoiser, each for so many samples, into progress."""
@@ -122,9 +142,10 @@ class GuidedSolver(Solver):
 
         return count
 
-    def _draw(self, sampler: Sampler, predictor: Predictor, seen: Observation) -> Iterator[Array]:
+    def _draw(
+        self, sampler: Sampler, predictor: Predictor, seen: Observation, encoding: Encoding
+    ) -> Iterator[Array]:
         """Each sample of a tile. As many are drawn at once as fill a batch."""
-        encoding = self.denoiser.encoding(seen)
         together = max(1, predictor.batch // math.prod(encoding.condition.shape[:-3]))
         for first in range(0, self._samples, together):
             group = range(self._samples)[first : first + together]

@@ -1,9 +1,24 @@
 """Cutting images into a grid of squares, and laying squares side by side again."""
 
+from typing import Any
+
 from array_api_compat import device
 
 from snapcube.backends import Array, namespace
+from snapcube.core.errors import SnapcubeError
 from snapcube.optics.tiling import Shape
+
+_MOST_OVERLAP = 4
+
+
+def checked_stride(stride: int | None, side: int) -> int:
+    stride, least = stride or side, -(-side // _MOST_OVERLAP)
+    if not least <= stride <= side:
+        raise SnapcubeError(
+            f"this model's patches are {side} pixels wide, so the stride must be from "
+            f"{least} to {side}, not {stride}"
+        )
+    return stride
 
 
 class Windows:
@@ -26,6 +41,13 @@ class Windows:
             images = xp.take(images, indices, axis=axis)
         grid = xp.reshape(images, (*images.shape[:-2], *self._rows.shape, *self._columns.shape))
         return xp.permute_dims(grid, (*range(lead), *(lead + n for n in (1, 3, 0, 2, 4))))
+
+    def used(self, shape: Shape, core: Any) -> Array:
+        """(*counts, 1, side, side): 1 where a window's `core` lies within images of this shape."""
+        inside = self.inside(shape)
+        used = namespace(inside).zeros_like(inside)
+        used[core] = inside[core]
+        return used
 
     def inside(self, shape: Shape) -> Array:
         """(*counts, 1, side, side): 1 where a window lies within images of this shape, else 0."""
