@@ -71,3 +71,13 @@ def test_score_gives_all_four():
 def test_mistakes_are_named(estimate, truth, grid, cause):
     with pytest.raises(SnapcubeError, match=cause):
         metrics.score(estimate, truth, grid)
+
+
+def test_only_scored_pixels_count():
+    noisy = TRUTH + np.random.default_rng(1).normal(0, 0.05, TRUTH.shape)
+    scored = np.zeros(TRUTH.shape[1:], bool)
+    scored[2:16, 3:17] = True
+    expected = metrics.score(noisy[:, 2:16, 3:17], TRUTH[:, 2:16, 3:17], NM)
+    assert metrics.score(noisy * scored, TRUTH, NM, scored) == pytest.approx(expected)
+    scored[8] = False  # no window fits
+    assert np.isnan(metrics.ssim(noisy, TRUTH, scored))

@@ -1,5 +1,7 @@
 """How close an estimate is to the truth. Both are (B, H, W), with white at 1."""
 
+import math
+
 import numpy as np
 
 from snapcube.colour import srgb_matrix
@@ -23,15 +25,26 @@ def sam(estimate: np.ndarray, truth: np.ndarray) -> float:
     return float(np.arccos(cosine.clip(-1, 1)).mean())
 
 
-def ssim(estimate: np.ndarray, truth: np.ndarray) -> float:
-    """Mean over bands of SSIM, with Wang et al.'s Gaussian window and peak 1."""
+def ssim(estimate: np.ndarray, truth: np.ndarray, scored: np.ndarray | None = None) -> float:
+    """Mean over bands of SSIM, with Wang et al.'s Gaussian window and peak 1.
+
+    Only windows that are wholly `scored` count, and with none it is NaN.
+    """
+    from scipy.ndimage import minimum_filter
     from skimage.metrics import structural_similarity
 
     estimate, truth = _comparable(estimate, truth)
     if min(truth.shape[1:]) < _SSIM_WINDOW:
         raise SnapcubeError(f"SSIM needs {_SSIM_WINDOW} pixels a side; use a larger scene")
     options = {"gaussian_weights": True, "use_sample_covariance": False, "data_range": 1}
-    return float(structural_similarity(estimate, truth, channel_axis=0, **options))
+    scored = np.ones(truth.shape[1:], bool) if scored is None else scored
+    if not (whole := minimum_filter(scored, _SSIM_WINDOW, mode="constant")).any():
+        return math.nan
+    maps = (
+        structural_similarity(*bands, full=True, **options)[1]
+        for bands in zip(estimate, truth, strict=True)
+    )
+    return float(np.mean([each[whole].mean(dtype=float) for each in maps]))
 
 
 def delta_e(estimate: np.ndarray, truth: np.ndarray, wavelengths_nm: np.ndarray) -> float:
@@ -49,12 +62,20 @@ def delta_e(estimate: np.ndarray, truth: np.ndarray, wavelengths_nm: np.ndarray)
     return float(deltaE_ciede2000(*labs).mean())
 
 
-def score(estimate: np.ndarray, truth: np.ndarray, wavelengths_nm: np.ndarray) -> dict[str, float]:
+def score(
+    estimate: np.ndarray,
+    truth: np.ndarray,
+    wavelengths_nm: np.ndarray,
+    scored: np.ndarray | None = None,
+) -> dict[str, float]:
+    """Over all pixels, or those that an (H, W) mask has `scored`."""
+    cubes = _comparable(estimate, truth)
+    ours, true = cubes if scored is None else (cube[:, scored, None] for cube in cubes)
     return {
-        "psnr": psnr(estimate, truth),
-        "ssim": ssim(estimate, truth),
-        "sam": sam(estimate, truth),
-        "delta_e": delta_e(estimate, truth, wavelengths_nm),
+        "psnr": psnr(ours, true),
+        "ssim": ssim(estimate, truth, scored),
+        "sam": sam(ours, true),
+        "delta_e": delta_e(ours, true, wavelengths_nm),
     }
 
 

@@ -5,19 +5,23 @@ from statistics import fmean
 import cv2
 import numpy as np
 
+from snapcube.colour import encode_srgb, srgb_matrix
 from snapcube.core.errors import SnapcubeError
-from snapcube.frontend.placement import transform
+from snapcube.cube import Cube
+from snapcube.frontend.placement import pixel_grid, transform
 
 ROWS, COLUMNS = 4, 6
 WHITE = 18
-_CORNERS = np.array([[0, 0], [COLUMNS - 1, 0], [COLUMNS - 1, ROWS - 1], [0, ROWS - 1]], np.float32)
-_GRID = np.indices((ROWS, COLUMNS))[::-1].reshape(2, -1).T.astype(float)
+PATCH_SHARE = 0.4  # of the distance between patches: the side of the square that is read
+_GRID = pixel_grid((ROWS, COLUMNS)).reshape(-1, 2)
 _FEWEST_FOUND = 12
 _SEARCH_SIDE = 640
 
 
-def library_values(bands_nm: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """BabelColor's average of measured charts, from colour-science."""
+def library_values(
+    bands_nm: np.ndarray, key: str = "checker_values"
+) -> tuple[list[str], np.ndarray]:
+    """BabelColor's average of measured charts, from colour-science. `key` names a user's own."""
     with np.printoptions():  # importing it changes how NumPy prints
         from colour import SDS_COLOURCHECKERS
 
@@ -26,20 +30,37 @@ def library_values(bands_nm: np.ndarray) -> tuple[list[str], np.ndarray]:
     if bands_nm[0] < nm[0] or bands_nm[-1] > nm[-1]:
         raise SnapcubeError(
             f"the ColorChecker's usual values cover {nm[0]:g} to {nm[-1]:g} nm, less than the "
-            "bands; give your chart's own as checker_values"
+            f"bands; give your chart's own as {key}"
         )
     return [p.name for p in patches], np.array([np.interp(bands_nm, nm, p.values) for p in patches])
 
 
-def patch_centres(corners: np.ndarray) -> np.ndarray:
-    """(24, 2) from the centres of the dark skin, bluish green, black and white patches."""
-    corners = np.asarray(corners, np.float32)
-    if not cv2.isContourConvex(corners) or cv2.contourArea(corners) < 15 * 16:
-        raise SnapcubeError("checker_corners must go around the chart, from the dark skin patch")
-    return transform(cv2.getPerspectiveTransform(_CORNERS, corners), _GRID)
+def patch_centres(
+    corners: np.ndarray, grid: tuple[int, int] = (COLUMNS, ROWS), key: str = "checker_corners"
+) -> np.ndarray:
+    """Row by row, from the corner patches' centres: dark skin, bluish green, black and white."""
+    corners, cells = np.asarray(corners, np.float32), pixel_grid(grid[::-1])
+    if not cv2.isContourConvex(corners) or cv2.contourArea(corners) < 16 * cells[-1, -1].prod():
+        first = "the dark skin patch" if grid == (COLUMNS, ROWS) else "its first patch"
+        raise SnapcubeError(f"{key} must go around the chart, from {first}")
+    ends = cells[[0, 0, -1, -1], [0, -1, -1, 0]].astype(np.float32)
+    return transform(cv2.getPerspectiveTransform(ends, corners), cells.reshape(-1, 2))
 
 
-def find_patches(picture: np.ndarray, colours: np.ndarray) -> np.ndarray:
+def find_in_cube(cube: Cube, known: np.ndarray, key: str = "checker_corners") -> np.ndarray:
+    """(24, 2) centres in a cube of radiance, given the patches' (24, B) reflectances."""
+    nm, evened = (
+        cube.wavelengths_nm,
+        cube.relative_to(cube.spectrum()),
+    )  # without the light's colour
+    picture = Cube(evened.coefficients, evened.basis, nm).rgb()
+    colours = encode_srgb((known @ srgb_matrix(nm, "reflectance").T).clip(0, 1))
+    if (centres := _find_patches(picture, colours)) is None:
+        raise SnapcubeError(f"found no ColorChecker; bring it nearer, or give {key}")
+    return centres
+
+
+def _find_patches(picture: np.ndarray, colours: np.ndarray) -> np.ndarray | None:
     """(24, 2) centres in an (H, W, 3) picture. `colours` (24, 3) tell which way up the chart is."""
     small, factor = picture, 1
     while max(small.shape) > _SEARCH_SIDE:
@@ -57,8 +78,6 @@ def find_patches(picture: np.ndarray, colours: np.ndarray) -> np.ndarray:
             likeness = fmean([_correlation(*pair) for pair in zip(seen.T, colours.T, strict=True)])
             if likeness > match:
                 best, match = centres * factor, likeness
-    if best is None:
-        raise SnapcubeError("found no ColorChecker; bring it nearer, or give checker_corners")
     return best
 
 
@@ -104,6 +123,7 @@ def _grids(points: np.ndarray) -> list[np.ndarray]:
             return []
         to_picture = fit
     turns = [np.linalg.matrix_power([[0, -1], [1, 0]], n) for n in range(4)]
+    turns += [turn * (1, -1) for turn in turns]  # a prism or a fold may mirror the picture
     found = {tuple(cell) for cell in cells[near].round()}
     layouts = [
         _GRID @ turn + offset - COLUMNS
