@@ -101,6 +101,10 @@ class Pipeline:
         """Correct and register a raw frame, and stop there."""
         return self._frontend_for(frame).process(frame)
 
+    def views(self, frame: np.ndarray | Frame) -> np.ndarray:
+        """What a raw frame gives the solver, without white balance: views for `reconstruct`."""
+        return self._as_views(as_frame(frame), {"method": self.method})[0]
+
     def residual(self, cube: Cube, measured: np.ndarray | Frame) -> float:
         """The RMS of measured less re-rendered views, over the RMS of the measured ones.
 

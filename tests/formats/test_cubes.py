@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import scipy.io
 import tifffile
-
 from snapcube.commands.evaluate import evaluate
+
 from snapcube.core.errors import SnapcubeError
 from snapcube.cube import Cube
 from snapcube.formats.cubes import read_cube, read_cube_folder

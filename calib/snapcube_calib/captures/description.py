@@ -19,7 +19,7 @@ MAX_PSF_SIZE = 255
 METRES = {"m": 1, "cm": 1e-2, "mm": 1e-3}
 
 
-def _pair(value: Any) -> Any:
+def split_pair(value: Any) -> Any:
     return re.split(r"\s*[xX×,;]\s*|\s+", value.strip("()[] ")) if isinstance(value, str) else value
 
 
@@ -75,7 +75,7 @@ Wavelengths = Annotated[
     AfterValidator(_in_nanometres),
 ]
 _Axis = Annotated[Literal["view", "band", "y", "x"], Word]
-_Point = tuple[float, float]
+Point = tuple[float, float]
 
 
 class Reading(Section):
@@ -88,14 +88,14 @@ class Reading(Section):
 
 
 class Description(Section):
-    layout: Annotated[tuple[_Views, _Views], BeforeValidator(_pair)] | None = None
+    layout: Annotated[tuple[_Views, _Views], BeforeValidator(split_pair)] | None = None
     mosaic: Annotated[str, AfterValidator(_order)] | None = None
     boxes: list[Rectangle] | None = None
     bit_depth: Annotated[int, _counts(8, 16)] | None = None
     saturation: Annotated[int, _counts(1, 65535)] | None = None
     exposure_ms: float | None = Field(default=None, gt=0)
     gain_db: float | None = Field(default=None, ge=-100, le=100)
-    chart_squares: Annotated[tuple[_Squares, _Squares], BeforeValidator(_pair)] | None = None
+    chart_squares: Annotated[tuple[_Squares, _Squares], BeforeValidator(split_pair)] | None = None
     chart_distance: Annotated[float, Field(gt=0, lt=1e9), BeforeValidator(_metres)] | None = None
 
     bands_nm: Wavelengths | None = None
@@ -114,7 +114,7 @@ class Description(Section):
 
     white_patch: Rectangle | None = None
     white_level: float = Field(default=1.0, gt=0, le=1)
-    checker_corners: tuple[_Point, _Point, _Point, _Point] | None = None
+    checker_corners: tuple[Point, Point, Point, Point] | None = None
     checker_values: str | None = None
     readings: list[Reading] = Field(default_factory=list)
     notes: str | None = None

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 
 from snapcube import metrics
-from snapcube.colour import encode_srgb, srgb_matrix
 from snapcube.core.errors import SnapcubeError, about
 from snapcube.cube import Cube
 from snapcube.evaluation import generated_scenes, trials
@@ -22,7 +21,6 @@ _GOOD_RMS = 0.06
 # In what the views measure. One view does not tell the colour of the light, which adds to it.
 _WORST_RMS, _WORST_RMS_OF_ONE_VIEW = 0.08, 0.15
 _STORED_WHITE = "Relative to the calibration's white reference."
-_PATCH_SHARE = 0.4  # of the distance between patches: the side of the square that is read
 
 
 def expected_accuracy(pipeline: Pipeline, model: str | Path | None) -> dict[str, float]:
@@ -89,7 +87,7 @@ class _Target:
         with about(self._path):
             names, known = self._checker_values()
             centres = self._patch_centres(known)
-            side = max(1, round(_PATCH_SHARE * float(np.hypot(*(centres[1] - centres[0])))))
+            side = max(1, round(checker.PATCH_SHARE * float(np.hypot(*(centres[1] - centres[0])))))
             corners = np.round(centres - (side - 1) / 2).astype(int).tolist()
             regions, basis = [Region(x, y, side, side) for x, y in corners], _STORED_WHITE
             if (light := reflectance.camera.calibration().white_reference) is None:
@@ -119,10 +117,7 @@ class _Target:
     def _patch_centres(self, known: np.ndarray) -> np.ndarray:
         if corners := self._captures.description.checker_corners:
             return checker.patch_centres(np.array(corners))
-        evened = self._cube.relative_to(self._cube.spectrum())  # takes out the light's colour
-        picture = Cube(evened.coefficients, evened.basis, self._nm).rgb()
-        linear = (known @ srgb_matrix(self._nm, "reflectance").T).clip(0, 1)
-        return checker.find_patches(picture, encode_srgb(linear))
+        return checker.find_in_cube(self._cube, known)
 
     def as_reading(self, reading: Reading, reflectance: Pipeline) -> Comparison:
         is_radiance, basis = reading.quantity == "radiance", _STORED_WHITE

@@ -47,7 +47,7 @@ def read_cube_folder(
         raise SnapcubeError(f"{folder} is not a folder; name the folder that holds the cubes")
     _refuse_recording(folder)
     with reading(folder):
-        paths = list(_find_cubes(folder, set()))
+        paths = cubes_in(folder)
     if not paths:
         raise SnapcubeError(
             f"{folder} holds no cubes, and a recording is none; they may be {_KINDS}"
@@ -55,6 +55,11 @@ def read_cube_folder(
     return {
         name: _on_grid(path, grid, unstated_nm) for name, path in _by_name(paths, folder).items()
     }
+
+
+def cubes_in(folder: Path) -> list[Path]:
+    """Use it inside `reading(folder)`."""
+    return list(_find_cubes(folder, set()))
 
 
 def _refuse_recording(path: Path) -> None:
@@ -104,15 +109,20 @@ def _by_name(paths: list[Path], folder: Path) -> dict[str, Path]:
 
 def _on_grid(path: Path, grid: np.ndarray, unstated_nm: np.ndarray | None) -> np.ndarray:
     cube, integers = _read(path, unstated_nm)
+    data = bands_on_grid(cube, grid, path)
+    peak = data.max()
+    return data / peak if peak > (0 if integers else _LARGEST_UNSCALED) else data
+
+
+def bands_on_grid(cube: Cube, grid: np.ndarray, path: Path) -> np.ndarray:
+    """(B, H, W) float32, of a cube that was read from `path`."""
     known = cube.wavelengths_nm
     if known[0] > grid[0] + _GRID_SLACK_NM or known[-1] < grid[-1] - _GRID_SLACK_NM:
         raise SnapcubeError(
             f"{path} covers {known[0]:g}-{known[-1]:g} nm, but {grid[0]:g}-{grid[-1]:g} nm is "
             "needed; take it out of the folder"
         )
-    data = Cube(cube.coefficients, _band_weights(known, grid), grid).data
-    peak = data.max()
-    return data / peak if peak > (0 if integers else _LARGEST_UNSCALED) else data
+    return Cube(cube.coefficients, _band_weights(known, grid), grid).data
 
 
 def _band_weights(known: np.ndarray, grid: np.ndarray) -> np.ndarray:
