@@ -15,11 +15,6 @@ from snapcube_export.commands.settings import with_settings
 from snapcube_export.networks.aliases import current_name, with_current_names
 
 if TYPE_CHECKING:
-    import numpy as np
-
-    from snapcube.evaluation import Scenes
-    from snapcube.optics import Optics
-    from snapcube.pipeline import Pipeline
     from snapcube_export.training.loop import Report
 
 _DEFAULT_MINUTES = 10
@@ -36,7 +31,8 @@ def train(
         Option(help="In place of a camera: array, or a YAML design, to learn with the network."),
     ] = None,
     scenes: Annotated[
-        Path | None, Option(help="A folder of cubes. Default: generated scenes alone.")
+        Path | None,
+        Option(help="A folder of cubes or of real pairs. Default: generated scenes alone."),
     ] = None,
     wavelengths: options.Wavelengths = None,
     photos: Annotated[
@@ -78,8 +74,16 @@ def train(
             "or --design.",
         ),
     ] = None,
+    hold_out: Annotated[
+        int | None,
+        Option(
+            min=0,
+            help="How many of --scenes to score on, and not train on. Default: one in five, or "
+            "none with --validation.",
+        ),
+    ] = None,
     validation: Annotated[
-        Path | None, Option(help="Cubes to score before and after. Default: generated scenes.")
+        Path | None, Option(help="Cubes or real pairs to score before and after.")
     ] = None,
     credit: Annotated[str, Option(help="Who made the pictures, for the manifest.")] = "",
     device: options.Device = "auto",
@@ -88,10 +92,10 @@ def train(
 ) -> None:
     """Train or fine-tune a model for a camera, or design one with it. Run it again to resume."""
     with needs_training_extra():
-        from snapcube_export.training import run
+        from snapcube_export.joint import run as joint
+        from snapcube_export.training import run, verdict
         from snapcube_export.training.loop import Budget
     from snapcube.cameras import open_camera
-    from snapcube.pipeline import Pipeline
     from snapcube.storage.wavelengths import parse_wavelengths
 
     unstated_nm = None if wavelengths is None else parse_wavelengths(wavelengths)
@@ -102,10 +106,8 @@ def train(
     if camera is not None and design is None:
         if vgg or "design" in chosen:
             raise SnapcubeError("--vgg and --set design.* are for joint design; give --design")
-        opened, usual = open_camera(camera).for_any_size(), architecture
+        opened, usual = open_camera(camera), architecture
     elif design is not None and camera is None:
-        from snapcube_export.joint import run as joint
-
         if batch:
             raise SnapcubeError("joint design sets its own batch; leave --batch out")
         extras = joint.extras(design, chosen.pop("design", {}), vgg)
@@ -115,19 +117,21 @@ def train(
     if not (start or from_scratch):
         start = run.bundled_start(opened.optics, usual, chosen)
     budget = Budget(minutes or (math.inf if steps else _DEFAULT_MINUTES), steps or math.inf)
+    hold_out = 0 if validation and hold_out is None else hold_out
     plan = run.Plan(
         opened, output, budget, scenes, architecture, chosen, start, rate, credit, device, seed,
-        overwrite, keep, unstated_nm, photos, batch,
+        overwrite, keep, unstated_nm, photos, batch, hold_out,
     )  # fmt: skip
+    if design is not None:
+        plan = joint.JointPlan(**vars(plan), **extras)
     run.check_target(output, overwrite)
-    held_out = _held_out(opened.optics, validation, unstated_nm)
-    _print_score("before", Pipeline(opened, model=start, device="cpu"), held_out)
-    if design is None:
+    judge = verdict.Judge(plan, validation)
+    print(judge.before())
+    if not isinstance(plan, joint.JointPlan):
         with _progress(plan.checkpoint) as report:
             run.train(plan, report)
         ending = f"wrote {output}; use it with --model {output}"
     else:
-        plan = joint.JointPlan(**vars(plan), **extras)
         with _progress(plan.checkpoint) as report:
             simulation = joint.train(plan, report)
         opened = open_camera(plan.optics_file)
@@ -135,19 +139,8 @@ def train(
             f"wrote {output} and {plan.folder}; use --camera {plan.optics_file} --model {output}"
         )
         ending = f"{wrote}\n{simulation.light_budget()}"
-    _print_score("after", Pipeline(opened, model=output, device="cpu"), held_out)
+    print(judge.after(opened))
     print(ending)
-
-
-def _held_out(optics: "Optics", folder: Path | None, unstated_nm: "np.ndarray | None") -> "Scenes":
-    from snapcube.evaluation import generated_scenes
-    from snapcube.formats.cubes import read_cube_folder
-
-    return (
-        read_cube_folder(folder, optics.wavelengths_nm, unstated_nm)
-        if folder
-        else generated_scenes(optics, 4)
-    )
 
 
 @contextmanager
@@ -158,14 +151,3 @@ def _progress(checkpoint: Path) -> Iterator["Report"]:
         print(f"resuming from {checkpoint}")
     with progress_bar() as show:
         yield lambda done, step, loss: show(done, f"step {step}, loss {loss:.4f}")
-
-
-def _print_score(when: str, pipeline: "Pipeline", scenes: "Scenes") -> None:
-    import numpy as np
-
-    from snapcube.evaluation import trials
-    from snapcube.metrics import psnr, sam
-
-    pairs = trials(lambda views: pipeline.reconstruct(views).data, pipeline.camera.optics, scenes)
-    decibels, angle = np.mean([(psnr(*pair), sam(*pair)) for pair in pairs], axis=0)
-    print(f"{when}: {decibels:.2f} dB, SAM {angle:.3f} ({pipeline.method}, {len(scenes)} scenes)")

@@ -75,12 +75,13 @@ def train(plan: JointPlan, report: Report = lambda *_: None) -> Simulation:
     check_target(plan.output, plan.overwrite)
     check_folder(plan.folder, plan.overwrite)
     optics, device = open_camera(plan.camera).optics, training.torch_device(plan.device)
-    cubes, photos = training.read_examples(plan, optics)
+    if plan.examples[0].pairs:
+        raise SnapcubeError("real pairs show one camera, and a design changes it; give cubes")
     if plan.checkpoint.exists():
         run = training.resume(plan, optics)
     else:
         name = plan.architecture or (None if plan.start else Refiner.name)
-        run = training.begin(replace(plan, architecture=name), optics, cubes, photos)
+        run = training.begin(replace(plan, architecture=name), optics)
     if not isinstance(network := run.network.to(device), Refiner | Multiresolution):
         raise SnapcubeError(
             f"joint design cannot train a {network.name} network; choose --architecture "
@@ -88,7 +89,7 @@ def train(plan: JointPlan, report: Report = lambda *_: None) -> Simulation:
         )
     torch.manual_seed(plan.seed + run.record.steps)
     usual, seed = TASKS[type(network)], [plan.seed, run.record.steps]
-    scenes = training.sampler(type(network), optics, cubes, photos)
+    scenes = training.sampler(type(network), optics, plan.examples[0], plan.pictures)
     task = JointTask(network, optics, scenes, seed, plan.design, plan.joint, plan.vgg)
     saved = [name for name in run.optimiser if name.startswith(_PREFIX)]
     task.restore({name.removeprefix(_PREFIX): run.optimiser.pop(name) for name in saved})

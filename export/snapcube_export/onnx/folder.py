@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from snapcube.core.errors import SnapcubeError
-from snapcube.models.folder import MANIFEST_FILE, PRIOR_FILE, checksum
+from snapcube.models.folder import MANIFEST_FILE, PRIOR_FILE, Model, checksum
 from snapcube.models.manifest import Manifest
 from snapcube.models.prior import Prior
 from snapcube.storage.atomic import atomic_path, refuse_existing
@@ -29,6 +29,15 @@ def new_model(folder: Path, overwrite: bool, prior: Prior, **fields: Any) -> Ite
         write_manifest(staging, prior, **fields)
 
 
+def amend_manifest(model: Model, **fields: Any) -> None:
+    with atomic_path(model.folder / MANIFEST_FILE, overwrite=True) as temporary:
+        _dump(model.manifest.model_copy(update=fields), temporary)
+
+
+def _dump(manifest: Manifest, path: Path) -> None:
+    path.write_text(manifest.model_dump_json(indent=1) + "\n", "utf-8")
+
+
 def write_manifest(folder: Path, prior: Prior, **fields: Any) -> None:
     """Finish a folder that already holds its graphs."""
     prior.save(folder / PRIOR_FILE)
@@ -37,4 +46,4 @@ def write_manifest(folder: Path, prior: Prior, **fields: Any) -> None:
         checksums={path.name: checksum(path) for path in sorted(folder.iterdir())},
         **fields,
     )
-    (folder / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=1) + "\n", "utf-8")
+    _dump(manifest, folder / MANIFEST_FILE)

@@ -33,6 +33,7 @@ class Record(BaseModel):
     trained_on: dict[str, Any] = {}
     steps: int = 0
     seconds: float = 0.0
+    cpu_seconds: float = 0.0  # of all its processes and threads
 
 
 class _Header(BaseModel):
@@ -90,5 +91,6 @@ def export_checkpoint(run: Checkpoint, folder: Path, overwrite: bool = False) ->
         run.network.load_state_dict(run.average)
     record = run.record
     trained_on = record.trained_on | {"steps": record.steps, "minutes": round(record.seconds / 60)}
+    trained_on["cpu_hours"] = round(record.cpu_seconds / 3600, 2)
     fields = {"kind": record.kind, "optics": record.optics, "trained_on": trained_on}
     return export_network(run.network, folder, fields, overwrite)

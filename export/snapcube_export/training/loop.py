@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 import torch
 
 from snapcube.core.errors import SnapcubeError
@@ -40,9 +41,10 @@ def fit(
     torch.set_flush_denormal(True)  # they appear as units die, and slow a CPU a hundredfold
     torch.backends.cudnn.benchmark = True
     last = saved = time.monotonic()
-    recent_loss = 0.0
+    recent_loss, cpu_before = 0.0, _cpu_seconds() - record.cpu_seconds
 
     def save() -> None:
+        record.cpu_seconds = _cpu_seconds() - cpu_before
         run.optimiser = optimiser.state()
         run.save(path)
 
@@ -68,6 +70,11 @@ def fit(
     finally:
         torch.set_flush_denormal(False)
     save()
+
+
+def _cpu_seconds() -> float:
+    own = psutil.Process()
+    return sum(sum(process.cpu_times()[:2]) for process in (own, *own.children()))
 
 
 def _update_average(run: Checkpoint, decay: float) -> None:

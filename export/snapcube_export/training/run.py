@@ -1,7 +1,8 @@
 """From a camera and a folder of cubes to a model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +11,16 @@ import torch
 
 from snapcube.cameras import CameraLike, open_camera
 from snapcube.core.errors import SnapcubeError
-from snapcube.formats.cubes import read_cube_folder
-from snapcube.models.folder import Model
+from snapcube.models.folder import SHARED_DENOISER, Model
 from snapcube.models.prior import Prior
 from snapcube.optics import Optics
 from snapcube_export.networks.aliases import current_name
 from snapcube_export.networks.base import Network
+from snapcube_export.networks.conditional_denoiser import ConditionalDenoiser
 from snapcube_export.onnx.folder import check_target
 from snapcube_export.training.architectures import build, load_network, network_type
 from snapcube_export.training.checkpoint import Checkpoint, Record, export_checkpoint
+from snapcube_export.training.data.examples import Examples
 from snapcube_export.training.data.photos import read_photo_folder
 from snapcube_export.training.data.scenes import SceneSampler
 from snapcube_export.training.loop import Budget, Report, fit
@@ -39,7 +41,7 @@ class Plan:
     camera: CameraLike
     output: Path
     budget: Budget
-    scenes: Path | None = None  # None trains on generated scenes alone
+    scenes: Path | None = None  # cubes or real pairs; None trains on generated scenes alone
     architecture: str | None = None  # None is that of `start`, or ours for the camera
     options: Mapping[str, Any] = field(default_factory=dict)
     start: Path | None = None  # a model to go on from
@@ -52,6 +54,20 @@ class Plan:
     unstated_nm: np.ndarray | None = None  # the wavelengths of scenes that state none
     photos: Path | None = None
     batch: int | None = None  # None is the task's own, for the device
+    hold_out: int | None = None  # how many of `scenes`; None is one in five
+
+    @cached_property
+    def examples(self) -> tuple[Examples, Examples]:
+        """Those to train on, and those that are held out."""
+        if self.scenes is None:
+            return Examples(), Examples()
+        camera = open_camera(self.camera)
+        found = Examples.read(self.scenes, camera, self.unstated_nm)
+        return found.split(self.hold_out, camera.optics.reach)
+
+    @cached_property
+    def pictures(self) -> Pictures:
+        return read_photo_folder(self.photos) if self.photos else {}
 
     @property
     def checkpoint(self) -> Path:
@@ -62,24 +78,26 @@ def train(plan: Plan, report: Report = lambda *_: None) -> Model:
     """Train, or resume from the plan's checkpoint, and export the result."""
     check_target(plan.output, plan.overwrite)
     optics, device = open_camera(plan.camera).optics.for_any_size(), torch_device(plan.device)
-    cubes, photos = read_examples(plan, optics)
-    run = resume(plan, optics) if plan.checkpoint.exists() else begin(plan, optics, cubes, photos)
+    run = resume(plan, optics) if plan.checkpoint.exists() else begin(plan, optics)
     torch.manual_seed(plan.seed + run.record.steps)
     task_type = TASKS[type(run.network.to(device))]
-    scenes = sampler(type(run.network), optics, cubes, photos)
+    scenes = sampler(type(run.network), optics, plan.examples[0], plan.pictures)
     start = Model.open(plan.start) if plan.start else None
     adapting = start is not None and start.manifest.optics != optics.fingerprint
     seed = [plan.seed, run.record.steps]
-    task = task_type(run.network, optics, scenes, seed, adapting, plan.batch)
+    measured = [*plan.examples[0].pairs.values()]
+    task = task_type(run.network, optics, scenes, seed, adapting, plan.batch, measured)
     share, keep = (FINE_TUNING_RATE if start else 1), 0.0
-    if start and not cubes:
+    if start and not plan.examples[0].scenes:
         share, keep = _GENERATED_RATE, _GENERATED_KEEP
     rate, keep = plan.rate or share * task.rate, keep if plan.keep is None else plan.keep
-    run.record.trained_on |= {
-        "recipe": {"seed": plan.seed, "batch": task.batch, "rate": rate, "keep": keep},
-        "device": "CPU" if device.type == "cpu" else torch.cuda.get_device_name(device),
-    }
-    fit(run, task, plan.budget, plan.checkpoint, rate, report)
+    if plan.budget.spent(run.record) < 1:  # or else another machine has done it all
+        recipe = {"seed": plan.seed, "batch": task.batch, "rate": rate, "keep": keep}
+        run.record.trained_on |= {
+            "recipe": recipe | {"mix": asdict(scenes.mix)},
+            "device": "CPU" if device.type == "cpu" else torch.cuda.get_device_name(device),
+        }
+        fit(run, task, plan.budget, plan.checkpoint, rate, report)
     if start and keep:
         blend(run, plan, optics, keep)
     model = export_checkpoint(run, plan.output, plan.overwrite)
@@ -87,17 +105,12 @@ def train(plan: Plan, report: Report = lambda *_: None) -> Model:
     return model
 
 
-def read_examples(plan: Plan, optics: Optics) -> tuple[Pictures, Pictures]:
-    """The cubes and the photographs."""
-    nm = optics.wavelengths_nm
-    cubes = read_cube_folder(plan.scenes, nm, plan.unstated_nm) if plan.scenes else {}
-    return cubes, read_photo_folder(plan.photos) if plan.photos else {}
-
-
-def sampler(kind: type[Network], optics: Optics, cubes: Pictures, photos: Pictures) -> SceneSampler:
+def sampler(
+    kind: type[Network], optics: Optics, examples: Examples, photos: Pictures
+) -> SceneSampler:
     recipe = recipe_for(optics)
     mix = replace(TASKS[kind].mix, **(recipe.mix if kind.name == recipe.architecture else {}))
-    return SceneSampler([*cubes.values()], optics.wavelengths_nm, mix, [*photos.values()])
+    return SceneSampler(examples.scenes, optics.wavelengths_nm, mix, [*photos.values()])
 
 
 def blend(run: Checkpoint, plan: Plan, optics: Optics, keep: float) -> None:
@@ -109,7 +122,8 @@ def blend(run: Checkpoint, plan: Plan, optics: Optics, keep: float) -> None:
 
 def bundled_start(optics: Optics, architecture: str | None, options: Mapping) -> Path | None:
     """The bundled model, if it fits the camera and is the network that was asked for."""
-    model = Model.bundled(optics.default_model)
+    is_denoiser = architecture == ConditionalDenoiser.name
+    model = Model.bundled(SHARED_DENOISER if is_denoiser else optics.default_model)
     if (
         model is None
         or model.manifest.architecture is None
@@ -143,9 +157,11 @@ def resume(plan: Plan, optics: Optics) -> Checkpoint:
     return run
 
 
-def begin(plan: Plan, optics: Optics, cubes: Pictures, photos: Pictures) -> Checkpoint:
+def begin(plan: Plan, optics: Optics) -> Checkpoint:
     torch.manual_seed(plan.seed)
-    trained_on: dict[str, Any] = {"scenes": [*cubes], "photos": [*photos], "credit": plan.credit}
+    examples, held_out = plan.examples
+    trained_on: dict[str, Any] = {"scenes": examples.names, "held_out": held_out.names}
+    trained_on |= {"photos": [*plan.pictures], "credit": plan.credit}
     if plan.start:
         model = Model.open(plan.start)
         if incompatibility := model.incompatibility(optics):
@@ -159,7 +175,7 @@ def begin(plan: Plan, optics: Optics, cubes: Pictures, photos: Pictures) -> Chec
         usual = recipe.options if name == recipe.architecture else {}
         options, scenes = (
             {**kind.new_options, **usual, **plan.options},
-            sampler(kind, optics, cubes, {}),
+            sampler(kind, optics, examples, {}),
         )
         rng = np.random.default_rng(plan.seed)
         count = int(min(_PRIOR_SCENES, 20 + plan.budget.steps))  # a trial run starts at once

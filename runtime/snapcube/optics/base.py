@@ -247,6 +247,10 @@ class Optics(ABC):
         """Optics like these for a cube of just this size, where the size matters to them."""
         return self
 
+    def cropped(self, window: Window) -> "Optics":
+        """The optics that see this part of the cube, where the place matters to them."""
+        return self
+
     def for_any_size(self) -> "Optics":
         """Optics that take views of any size, as `sized` would make them. For simulations."""
         return self

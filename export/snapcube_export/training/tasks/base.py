@@ -5,7 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 import torch
@@ -16,15 +16,21 @@ from snapcube.exposure import peak_level
 from snapcube.optics import Optics
 from snapcube.optics.tiling import round_up
 from snapcube_export.training.cameras import vary_optics
+from snapcube_export.training.data.measured import MeasuredCrop
 from snapcube_export.training.data.rendering import Renderer
 from snapcube_export.training.data.replay import Replay
 from snapcube_export.training.data.scenes import Mix, SceneSampler, turned
 from snapcube_export.training.recipes import recipe_for
 from snapcube_export.training.tensors import mixed, upload
 
+if TYPE_CHECKING:
+    from snapcube_calib.pairs import Pair
+
 Prepared = TypeVar("Prepared")
+Source = Renderer | MeasuredCrop
 
 _GPU_SCALE = 4
+_REAL_SHARE = 0.4
 _CAMERAS_KEPT = 6
 _SCENE_REUSE, _SCENE_SLACK = 3, 32
 
@@ -36,6 +42,7 @@ class Task(ABC):
     usual_batch: ClassVar[int] = 4  # on a CPU
     mix: ClassVar[Mix] = Mix()
     average: ClassVar[float] = 0.0  # the decay of a moving average of the weights; 0 for none
+    needs_all_truth: ClassVar[bool] = True  # otherwise its loss passes over a truth of NaN
 
     def __init__(
         self,
@@ -45,7 +52,9 @@ class Task(ABC):
         seed: Sequence[int],
         exact_optics: bool = False,
         batch: int | None = None,
+        measured: Sequence["Pair"] = (),
     ) -> None:
+        self._measured = measured
         self.exact_optics, self.recipe = exact_optics, recipe_for(optics)
         self.network, self.optics, self.host_scenes = network, optics, scenes
         self.prior = network.prior.on_grid(optics.wavelengths_nm)
@@ -82,14 +91,20 @@ class Task(ABC):
             for pick in self.rng.integers(len(recent), size=uses * math.isqrt(self._crowd)):
                 yield recent[pick]
 
-    def renderer(self, optics: Optics, side: int) -> Renderer:
+    def renderer(self, optics: Optics, side: int) -> Source:
+        """Its own `optics` are those to solve with. Where there are real pairs, some are those."""
+        if self._measured and optics.kind == self.optics.kind and self.rng.random() < _REAL_SHARE:
+            pair = self._measured[self.rng.integers(len(self._measured))]
+            return MeasuredCrop(pair, self.optics, side, self.basis, self.rng, self.needs_all_truth)
         return Renderer(optics, side, self.basis, self.rng)
 
     def draw(self, count: int, size: int) -> Tensor:
         return torch.stack([torch.as_tensor(self.scenes(size, self.rng)) for _ in range(count)])
 
-    def pairs(self, renderer: Renderer, count: int) -> tuple[Tensor, Tensor]:
+    def pairs(self, renderer: Source, count: int) -> tuple[Tensor, Tensor]:
         """Noisy views, and the (count, B, side, side) scenes that they frame."""
+        if isinstance(renderer, MeasuredCrop):
+            return renderer.repeated(count)
         side = renderer.scene_side
         if self.batch > self.scale:  # the task takes several crops of each
             return renderer(self.draw(count, side))
@@ -106,7 +121,7 @@ class Task(ABC):
         for renderer in self.cameras(lambda _: self.renderer(self.optics, side), uses=12):
             views, scenes = self.pairs(renderer, 2 * self.scale)
             level = peak_level(views)
-            yield [self.optics.aligned(views / level), mixed(to_bands, scenes / level)]
+            yield [renderer.optics.aligned(views / level), mixed(to_bands, scenes / level)]
 
     def coefficients(self, scenes: Tensor) -> Tensor:
         return mixed(self._unmixing, scenes)

@@ -11,8 +11,8 @@ from torch.nn import functional
 from snapcube.optics import Optics
 from snapcube.solvers.admm import Admm, State, working_level
 from snapcube.solvers.network.unrolled import COLOUR_BIN, colour_round
-from snapcube_export.training.data.rendering import Renderer
 from snapcube_export.training.data.scenes import Mix
+from snapcube_export.training.tasks.base import Source
 from snapcube_export.training.tasks.losses import spectral_loss
 from snapcube_export.training.tasks.uncertainty import UncertaintyTask
 from snapcube_export.training.tensors import engine_in_vmap, start_batch
@@ -34,9 +34,9 @@ class ColourPriorTask(UncertaintyTask):
         self._engine = engine_in_vmap(self.network)
         self._replay = self.replay(self._examples(), reuse=3.5, capacity=600)
 
-    def _prepare(self, optics: Optics) -> tuple[Renderer, Admm]:
-        frame = _FRAME_SIDE, _FRAME_SIDE
-        return self.renderer(optics, _FRAME_SIDE), Admm(optics, self.prior.basis, frame, self.basis)
+    def _prepare(self, optics: Optics) -> tuple[Source, Admm]:
+        frame, renderer = (_FRAME_SIDE, _FRAME_SIDE), self.renderer(optics, _FRAME_SIDE)
+        return renderer, Admm(renderer.optics, self.prior.basis, frame, self.basis)
 
     def _inputs(self, admm: Admm, counts: Sequence[int], state: State) -> list[list[Tensor]]:
         """What the network is given in each round."""

@@ -20,10 +20,9 @@ from snapcube.solvers.network.recurrent import Correction
 from snapcube_export.networks.conditional_denoiser import PATCH
 from snapcube_export.training.architectures import load_network
 from snapcube_export.training.cameras import vary_optics, with_dim_light_noise
-from snapcube_export.training.data.rendering import Renderer
 from snapcube_export.training.data.scenes import Mix
 from snapcube_export.training.solving import SOLVERS
-from snapcube_export.training.tasks.base import Task
+from snapcube_export.training.tasks.base import Source, Task
 from snapcube_export.training.tasks.losses import error_loss, spectral_loss
 from snapcube_export.training.tensors import mixed
 
@@ -35,7 +34,7 @@ _CANVAS, _LEAST_SIDE = 192, 128
 
 
 class _Camera(NamedTuple):
-    renderer: Renderer
+    renderer: Source
     solve: Callable[[Tensor], list[Tensor]]
     to_basis: Tensor  # from the network's coefficients to the denoiser's
     operator: Operator
@@ -47,6 +46,7 @@ class _Camera(NamedTuple):
 class DenoiserTask(Task):
     mix = Mix(zoom=(0.38, 1.0), repainted=0.5, glints=0.03)
     rate, usual_batch = 0.001, 1
+    needs_all_truth = False
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -78,11 +78,13 @@ class DenoiserTask(Task):
     def _prepare(self, network: Any, optics: Optics) -> _Camera:
         optics = with_dim_light_noise(optics, self.rng, 0.1)
         side = max(_LEAST_SIDE, _CANVAS - 2 * optics.reach) // 16 * 16
+        renderer = self.renderer(optics, side)
+        optics = renderer.optics
         solve = SOLVERS[type(network)](network, optics, (side, side), self.basis)
         basis, posterior = self.prior.basis, optics.posterior(self.prior)
         operator = optics.operator(basis, (side, side), self.network.section.multiple, self.basis)
         return _Camera(
-            self.renderer(optics, side),
+            renderer,
             solve,
             self.tensor(np.linalg.pinv(basis) @ solve.basis),
             operator,

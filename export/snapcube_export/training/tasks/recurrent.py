@@ -7,10 +7,9 @@ from torch import Tensor
 from snapcube.optics import Optics
 from snapcube.solvers.admm import working_level
 from snapcube_export.training.cameras import with_dim_light_noise
-from snapcube_export.training.data.rendering import Renderer
 from snapcube_export.training.data.scenes import Mix
 from snapcube_export.training.solving import RecurrentSolver
-from snapcube_export.training.tasks.base import Task
+from snapcube_export.training.tasks.base import Source, Task
 from snapcube_export.training.tasks.losses import error_loss, spectral_loss
 
 _CANVAS, _LEAST_SIDE = 192, 128
@@ -23,17 +22,18 @@ class RecurrentTask(Task):
     # Most cubes get other colours, or it would learn the colours of their objects by shape.
     mix = Mix(zoom=(0.38, 0.8), repainted=0.6, glints=0.04)
     rate, usual_batch = 0.001, 1
+    needs_all_truth = False
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._cameras = self.cameras(self._prepare, uses=6)
 
-    def _prepare(self, optics: Optics) -> tuple[Renderer, RecurrentSolver]:
+    def _prepare(self, optics: Optics) -> tuple[Source, RecurrentSolver]:
         optics = with_dim_light_noise(optics, self.rng, 0.1)
         # Most frames leave part of their canvas empty.
         side = max(_LEAST_SIDE, _CANVAS - 2 * optics.reach) - 2 * int(self.rng.integers(6))
-        solver = RecurrentSolver(self.network, optics, (side, side), self.basis)
-        return self.renderer(optics, side), solver
+        renderer = self.renderer(optics, side)
+        return renderer, RecurrentSolver(self.network, renderer.optics, (side, side), self.basis)
 
     def loss(self) -> Tensor:
         renderer, solve = next(self._cameras)

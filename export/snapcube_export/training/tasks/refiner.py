@@ -11,9 +11,9 @@ from snapcube.optics import Optics
 from snapcube.solvers.admm import working_level
 from snapcube_export.training.cameras import with_dim_light_noise, with_other_filters
 from snapcube_export.training.data.depth import as_in_video, compensated_pairs
-from snapcube_export.training.data.rendering import Renderer
 from snapcube_export.training.data.workers import supply
 from snapcube_export.training.solving import RefinedSolver, refine
+from snapcube_export.training.tasks.base import Source
 from snapcube_export.training.tasks.losses import error_loss, spectral_loss
 from snapcube_export.training.tasks.uncertainty import UncertaintyTask
 
@@ -23,7 +23,7 @@ _LEAST_ERROR = 1e-3
 
 
 class RefinerTask(UncertaintyTask):
-    usual_batch = 8
+    usual_batch, needs_all_truth = 8, False
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -45,11 +45,13 @@ class RefinerTask(UncertaintyTask):
         level = working_level(views) if self.network.options.uncertainty else 1
         return [full_res / level, half_res / level, self.coefficients(scenes) / level, features]
 
-    def _prepare(self, optics: Optics) -> tuple[Renderer, RefinedSolver, bool]:
+    def _prepare(self, optics: Optics) -> tuple[Source, RefinedSolver, bool]:
         if not self.exact_optics and self.rng.random() < self.recipe.other_filters:
             optics = with_other_filters(optics, self.rng)
         dim = with_dim_light_noise(optics, self.rng)
-        return self.renderer(dim, _SCENE_SIDE), self._solver(dim, self.basis), dim is not optics
+        renderer = self.renderer(dim, _SCENE_SIDE)
+        is_dim = renderer.optics is dim and dim is not optics
+        return renderer, self._solver(renderer.optics, self.basis), is_dim
 
     def _flat_examples(self) -> Iterator[list[Tensor]]:
         for renderer, solver, is_dim in self.cameras(self._prepare, uses=6):

@@ -12,8 +12,8 @@ from torch import Tensor
 from snapcube.optics import Optics
 from snapcube.solvers.admm import Admm, State, working_level
 from snapcube.solvers.network.unrolled import unrolled_round
-from snapcube_export.training.data.rendering import Renderer
 from snapcube_export.training.data.scenes import Mix
+from snapcube_export.training.tasks.base import Source
 from snapcube_export.training.tasks.losses import spectral_loss
 from snapcube_export.training.tasks.uncertainty import UncertaintyTask
 from snapcube_export.training.tensors import engine_in_vmap, start_batch
@@ -34,10 +34,11 @@ class UnrolledTask(UncertaintyTask):
         self._pool = _POOL // math.isqrt(self.scale) + 1
         self._recent: deque[tuple[Admm, State, Tensor]] = deque(maxlen=self._pool)
 
-    def _prepare(self, optics: Optics) -> tuple[Renderer, Admm]:
+    def _prepare(self, optics: Optics) -> tuple[Source, Admm]:
         multiple = self.network.section.multiple
-        admm = Admm(optics, self.prior.basis, (_SIDE, _SIDE), self.basis, multiple)
-        return self.renderer(optics, _SIDE), admm
+        renderer = self.renderer(optics, _SIDE)
+        admm = Admm(renderer.optics, self.prior.basis, (_SIDE, _SIDE), self.basis, multiple)
+        return renderer, admm
 
     def _solved(self) -> Iterator[tuple[Admm, State, Tensor]]:
         for renderer, admm in self.cameras(self._prepare, uses=4):
