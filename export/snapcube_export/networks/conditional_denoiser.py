@@ -20,7 +20,7 @@ from snapcube_export.networks.unet import (
 from snapcube_export.onnx.graph import Graph
 from snapcube_export.vjp import vjp_graph
 
-PATCH, MOST_PASSES = 64, 8
+PATCH = 64
 _PATCH_SHAPE = UNetShape(widths=(32, 32, 48), down=(1, 1, 2), up=(1, 1, 0))
 _TIME_WAVES = 8
 
@@ -32,6 +32,7 @@ class ConditionalOptions(Options, UNetShape):
     down: tuple[int, ...] = (2, 2, 2, 4)
     up: tuple[int, ...] = (2, 2, 2, 0)
     rank: int = Field(12, ge=2, le=12)
+    passes: int = Field(4, ge=1, le=50)  # of the encoder, by default; it learns up to twice as many
 
 
 class _Encoder(nn.Module):
@@ -98,12 +99,12 @@ class ConditionalDenoiser(WhitenedNetwork):
         return manifest.Conditional(
             predicts="velocity",
             samples=4,
-            steps=4,
+            steps=self.options.passes,
             batch=50,
             patch=PATCH,
             multiple=self.encoder.stage.multiple,
             memory=self.options.widths[0],
-            most_passes=MOST_PASSES,
+            most_passes=2 * self.options.passes,
         )
 
     def manifest_sections(self) -> dict[str, Any]:

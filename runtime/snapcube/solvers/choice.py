@@ -69,11 +69,14 @@ class Choice:
         assert model is not None
         first, spread = self.partner if model is self.model else self.model, model.manifest.spread
         if first:
-            # The encoder was trained on the errors that networks predict, before any correction.
-            solver, spread = network_solver(optics, first, device), first.manifest.spread
-            network = WithUncertainty(solver, optics, _prior(first), Spread())
+            network, spread = uncorrected_network(optics, first, device), first.manifest.spread
         guided = GuidedSolver(optics, model, device, self.sampling, self.seed, network)
         return WithUncertainty(guided, optics, _prior(model), spread)
+
+
+def uncorrected_network(optics: Optics, model: Model, device: Device) -> Solver:
+    """With the uncertainty that it predicts, which is what the shared denoiser is trained on."""
+    return WithUncertainty(network_solver(optics, model, device), optics, _prior(model), Spread())
 
 
 def _prior(model: Model) -> Prior:

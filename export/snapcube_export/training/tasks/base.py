@@ -125,8 +125,3 @@ class Task(ABC):
 
     def coefficients(self, scenes: Tensor) -> Tensor:
         return mixed(self._unmixing, scenes)
-
-    def truth(self, scenes: Tensor, estimate: Tensor) -> Tensor:
-        """The scenes' coefficients. Where those are NaN, any estimate is right."""
-        truth = self.coefficients(scenes)
-        return torch.where(truth.isnan(), estimate.detach(), truth)

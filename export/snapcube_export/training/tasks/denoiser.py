@@ -1,5 +1,6 @@
 """Training the conditional denoiser, on the estimates of every bundled camera's network."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,24 +19,23 @@ from snapcube.solvers.guided.conditional import ShapedNoise, encode
 from snapcube.solvers.guided.residual import condition
 from snapcube.solvers.network.recurrent import Correction
 from snapcube_export.networks.conditional_denoiser import PATCH
-from snapcube_export.training.architectures import load_network
 from snapcube_export.training.cameras import vary_optics, with_dim_light_noise
 from snapcube_export.training.data.scenes import Mix
-from snapcube_export.training.solving import SOLVERS
+from snapcube_export.training.solving import Solver, frozen_solvers
 from snapcube_export.training.tasks.base import Source, Task
-from snapcube_export.training.tasks.losses import error_loss, spectral_loss
+from snapcube_export.training.tasks.losses import error_loss, known_or, spectral_loss
 from snapcube_export.training.tensors import mixed
 
 # The fewer views a camera has, the more the prior has to supply.
 _SHARES = {"lens": 0.38, "cassi": 0.2, "array": 0.26, "lens_rgb": 0.1, "rgb": 0.06}
 _OWN_SHARE = 0.5  # of a camera that is none of those
-_PASSES = {2: 0.1, 3: 0.2, 4: 0.45, 5: 0.1, 6: 0.08, 8: 0.07}
-_CANVAS, _LEAST_SIDE = 192, 128
+_CANVASES, _LEAST_SIDE = (128, 192), 96  # a CPU does better with more steps on smaller frames
+_POOL, _REPEATED_SHARE = 400, 0.6
 
 
 class _Camera(NamedTuple):
     renderer: Source
-    solve: Callable[[Tensor], list[Tensor]]
+    solve: Solver
     to_basis: Tensor  # from the network's coefficients to the denoiser's
     operator: Operator
     correct: Correction
@@ -58,6 +58,7 @@ class DenoiserTask(Task):
             shares[self.optics] = _OWN_SHARE / (1 - _OWN_SHARE)
         self._cameras = [self._like(optics) for optics in shares]
         self._shares = np.array([*shares.values()]) / sum(shares.values())
+        self._recent: deque[Any] = deque(maxlen=_POOL if self.scale == 1 else 1)
         alphas = self.network.section.schedule.alphas()
         self._angles = np.arccos(np.sqrt(alphas)).astype(np.float32)
 
@@ -69,18 +70,18 @@ class DenoiserTask(Task):
                 "choose --architecture patch-denoiser"
             )
         assert model is not None
-        network = load_network(model).to(self.device).eval().requires_grad_(False)
-        return self.cameras(lambda _: self._prepare(network, vary_optics(optics, self.rng)), 6)
+        solvers = frozen_solvers(model, self.basis)
+        return self.cameras(lambda _: self._prepare(solvers, vary_optics(optics, self.rng)), 12)
 
     def camera(self, rng: np.random.Generator) -> Optics:
         return self.optics  # each camera is varied in its turn
 
-    def _prepare(self, network: Any, optics: Optics) -> _Camera:
+    def _prepare(self, solvers: Callable[..., Solver], optics: Optics) -> _Camera:
         optics = with_dim_light_noise(optics, self.rng, 0.1)
-        side = max(_LEAST_SIDE, _CANVAS - 2 * optics.reach) // 16 * 16
+        side = max(_LEAST_SIDE, _CANVASES[self.scale > 1] - 2 * optics.reach) // 16 * 16
         renderer = self.renderer(optics, side)
         optics = renderer.optics
-        solve = SOLVERS[type(network)](network, optics, (side, side), self.basis)
+        solve = solvers(optics, (side, side))
         basis, posterior = self.prior.basis, optics.posterior(self.prior)
         operator = optics.operator(basis, (side, side), self.network.section.multiple, self.basis)
         return _Camera(
@@ -93,24 +94,34 @@ class DenoiserTask(Task):
             ShapedNoise(posterior, basis, self.basis),
         )
 
-    def loss(self) -> Tensor:
+    def _solved(self) -> tuple[_Camera, Tensor, Tensor, Tensor, Tensor]:
+        """Views, a network's estimate, its error and the truth. On a CPU, most come again."""
+        if self.scale == 1 and self.rng.random() < _REPEATED_SHARE * len(self._recent) / _POOL:
+            return self._recent[self.rng.integers(len(self._recent))]
         camera = next(self._cameras[self.rng.choice(len(self._shares), p=self._shares)])
         views, scenes = self.pairs(camera.renderer, self.batch)
-        level, operator = working_level(views), camera.operator
+        level = working_level(views)
         with torch.no_grad():
             estimate, error = camera.solve(views / level)
+        given = views / level, mixed(camera.to_basis, estimate), error
+        self._recent.append((camera, *given, self.coefficients(scenes) / level))
+        return self._recent[-1]
+
+    def loss(self) -> Tensor:
+        camera, views, estimate, error, truth = self._solved()
+        operator, usual = camera.operator, self.network.options.passes
         found = encode(
             partial(self.network.encoder, posterior=camera.features),
             self.network.section.memory,
-            self.rng.choice([*_PASSES], p=[*_PASSES.values()]),
+            self.rng.choice([usual, *self.rng.integers(1, [usual + 1, 2 * usual + 1])]),
             operator,
             camera.correct,
-            operator.proximal_state(views / level),
-            mixed(camera.to_basis, estimate),
+            operator.proximal_state(views),
+            estimate,
             error,
         )
         mean, error = map(operator.crop, found)
-        truth = self.truth(scenes / level, mean)
+        truth = known_or(truth, mean)
         # In decibels, so that a camera with small errors counts as much as one with large ones.
         fit = 10 * spectral_loss(mean, truth, self.basis, 0.02, in_decibels=True)
         denoising = self._denoising_loss(camera, mean.detach(), error.detach(), truth)

@@ -7,6 +7,11 @@ _TYPICAL_ERROR, _LEAST_ERROR = 0.02, 0.001
 _OUTLIER = 25.0  # times the predicted squared error; past this, a miss pulls no harder
 
 
+def known_or(truth: Tensor, estimate: Tensor) -> Tensor:
+    """Where the truth is NaN, any estimate is right."""
+    return torch.where(truth.isnan(), estimate.detach(), truth)
+
+
 def band_errors(error: Tensor, basis: Tensor) -> Tensor:
     """(N, B) root mean square of each band, from (N, K, H, W) errors in coefficients."""
     pixels = error.flatten(2)
@@ -27,6 +32,7 @@ def error_loss(estimate: Tensor, error: Tensor, truth: Tensor, basis: Tensor) ->
     ratio = torch.where(ratio < _OUTLIER, ratio, _OUTLIER * (1 + (ratio / _OUTLIER + 1e-9).log()))
     # Large errors make up the mean, so they count for more than their number of pixels.
     weights = 1 + (error / error.mean()).detach().clamp(max=8)
+    weights = weights * (ratio > 0)  # where the truth is not known
     return (weights * (ratio + 2 * (error / error.detach()).log())).mean() / 60
 
 

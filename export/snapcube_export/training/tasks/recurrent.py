@@ -10,7 +10,7 @@ from snapcube_export.training.cameras import with_dim_light_noise
 from snapcube_export.training.data.scenes import Mix
 from snapcube_export.training.solving import RecurrentSolver
 from snapcube_export.training.tasks.base import Source, Task
-from snapcube_export.training.tasks.losses import error_loss, spectral_loss
+from snapcube_export.training.tasks.losses import error_loss, known_or, spectral_loss
 
 _CANVAS, _LEAST_SIDE = 192, 128
 _CLIPPED_SHARE = 0.1
@@ -44,6 +44,6 @@ class RecurrentTask(Task):
             views, valid = views.minimum(full), views < full
         level = working_level(views)
         estimate, error = solve(views / level, valid)
-        truth = self.truth(scenes / level, estimate)
+        truth = known_or(self.coefficients(scenes) / level, estimate)
         fit = spectral_loss(estimate, truth, self.basis, 0.03, self.recipe.loss_in_decibels)
         return 10 * fit + error_loss(estimate, error, truth, self.basis)

@@ -14,7 +14,7 @@ from snapcube_export.training.data.depth import as_in_video, compensated_pairs
 from snapcube_export.training.data.workers import supply
 from snapcube_export.training.solving import RefinedSolver, refine
 from snapcube_export.training.tasks.base import Source
-from snapcube_export.training.tasks.losses import error_loss, spectral_loss
+from snapcube_export.training.tasks.losses import error_loss, known_or, spectral_loss
 from snapcube_export.training.tasks.uncertainty import UncertaintyTask
 
 _SCENE_SIDE, _CROP_SIDE = 256, 96
@@ -84,7 +84,7 @@ class RefinerTask(UncertaintyTask):
     def loss(self) -> Tensor:
         full_res, half_res, truth, features = self._crops()
         estimate, *errors = refine(self.network, full_res, half_res, features)
-        truth = torch.where(truth.isnan(), estimate.detach(), truth)
+        truth = known_or(truth, estimate)
         fit = 10 * spectral_loss(estimate, truth, self.basis, 0.02, self.recipe.loss_in_decibels)
         if not errors:
             return fit
