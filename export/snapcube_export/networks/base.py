@@ -89,11 +89,11 @@ class WhitenedNetwork(Network):
 def reduced_precision(module: nn.Module, example: Tensor) -> AbstractContextManager[Any]:
     """bfloat16 while training, on hardware where it is faster."""
     kind = example.device.type
-    return torch.autocast(kind, torch.bfloat16, module.training and _has_bfloat16(kind))
+    return torch.autocast(kind, torch.bfloat16, module.training and has_bfloat16(kind))
 
 
 @cache
-def _has_bfloat16(kind: str) -> bool:
+def has_bfloat16(kind: str) -> bool:
     if kind == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported()

@@ -1,16 +1,49 @@
 """Muon for the hidden convolutions, and Adam for the rest."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from snapcube_export.networks.base import has_bfloat16
+
 _MUON_RATIO = 4.0  # Muon's learning rate over Adam's
+_MOMENTUM, _WEIGHT_DECAY = 0.95, 0.02
+_NEWTON_SCHULZ = 3.4445, -4.775, 2.0315  # Jordan et al.'s
 
 
 def _as_matrix(weights: Tensor) -> Tensor:
     """A 2-D view of channels-last filters: Muon takes only matrices."""
     return weights.permute(0, 2, 3, 1).view(len(weights), -1)
+
+
+class _Muon(torch.optim.Optimizer):
+    """PyTorch's own always works in bfloat16, which takes half of a step on a CPU that lacks it."""
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        rate = self.param_groups[0]["lr"]
+        for matrix in (p for p in self.param_groups[0]["params"] if p.grad is not None):
+            if "momentum_buffer" not in (state := self.state[matrix]):
+                state["momentum_buffer"] = torch.zeros_like(matrix)
+            momentum = state["momentum_buffer"].lerp_(matrix.grad, 1 - _MOMENTUM)
+            update = _orthogonalised(matrix.grad.lerp(momentum, _MOMENTUM))
+            tallness = max(1, matrix.shape[0] / matrix.shape[1])
+            matrix.mul_(1 - rate * _WEIGHT_DECAY).add_(update, alpha=-rate * tallness**0.5)
+
+
+def _orthogonalised(matrix: Tensor) -> Tensor:
+    """Its singular values are brought near 1, by five steps of Newton and Schulz's iteration."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return _orthogonalised(matrix.T).T
+    linear, cubic, quintic = _NEWTON_SCHULZ
+    wide = matrix / (matrix.norm() + 1e-7)
+    wide = wide.bfloat16() if has_bfloat16(matrix.device.type) else wide
+    for _ in range(5):
+        gram = wide @ wide.T
+        wide = wide.addmm(gram.addmm(gram, gram, beta=cubic, alpha=quintic), wide, beta=linear)
+    return wide
 
 
 class Optimiser:
@@ -24,7 +57,7 @@ class Optimiser:
             torch.optim.Adam(rest, rate, betas=(0.9, 0.98), fused=True)
         ]
         if self._matrices:
-            self._parts.append(torch.optim.Muon(self._matrices, weight_decay=0.02))
+            self._parts.append(_Muon(self._matrices, {"lr": rate}))
 
     def step(self, loss: Tensor, rate_factor: float) -> float:
         """Returns the loss. A GPU is waited for only once, before the updates are queued."""
