@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import colour
 import numpy as np
 from scipy.signal import fftconvolve
 
@@ -22,6 +23,12 @@ def calibration(name="array"):
     rows, columns = camera.optics.view_shape((SIDE, SIDE))
     lenses = 2 if name == "array" else 1
     return camera.calibration((lenses * rows, lenses * columns))
+
+
+def lamp(name):
+    measured = colour.SDS_ILLUMINANTS[name]
+    fine = np.interp(NM[:, None] + np.arange(-5, 6), measured.wavelengths, measured.values)
+    return fine.mean(1) / fine.mean(1).max()
 
 
 def even(spectrum):

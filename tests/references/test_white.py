@@ -1,6 +1,5 @@
 from dataclasses import replace
 
-import colour
 import numpy as np
 import pytest
 
@@ -14,6 +13,7 @@ from references.bench import (
     SIDE,
     calibration,
     even,
+    lamp,
     shot,
     shots,
     views,
@@ -26,12 +26,6 @@ from snapcube.sources import Frame
 Y, X = np.mgrid[:SIDE, :SIDE] / (SIDE - 1)
 RAMP, SPOT = 1 - 0.4 * X, np.exp(-2 * ((X - 0.4) ** 2 + (Y - 0.6) ** 2))
 PLACES = [np.s_[y : y + 10, x : x + 10] for y in (4, 27, 50) for x in (4, 27, 50)]
-
-
-def lamp(name):
-    measured = colour.SDS_ILLUMINANTS[name]
-    fine = np.interp(NM[:, None] + np.arange(-5, 6), measured.wavelengths, measured.values)
-    return fine.mean(1) / fine.mean(1).max()
 
 
 def pipeline_of(name="array", method="linear"):
@@ -53,7 +47,7 @@ def test_a_white_of_the_whole_field_cancels_an_uneven_lamp(name, method, falloff
     pipeline.take_white(shots(even(0.9) * falloff, name, 3), level=0.9)
     cube = pipeline.process(shot(even(0.45) * falloff, name))
     assert [cube.spectrum(place).mean() for place in PLACES] == pytest.approx([0.45] * 9, rel=0.03)
-    assert not cube.flags
+    assert cube.flags == ({"unknown_illuminant"} if name == "lens" else set())
 
 
 def test_it_cancels_a_lamp_whose_colour_varies_wherever_it_is_kept(tmp_path):

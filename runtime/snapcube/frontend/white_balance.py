@@ -41,6 +41,8 @@ def white_balance_from_patch(
         raise SnapcubeError(
             f"not every aperture sees the white patch at {region}; move it away from the edge"
         )
+    if len(patch) == 1 and patch.shape[2] > region.width:
+        return np.ones(1, np.float32)  # dispersed among its neighbours: only a cube can judge it
     pixels = patch[:, shared]
     levels, errors = pixels.mean(1), pixels.std(1) / np.sqrt(shared.sum())
     if levels.mean() < _DARKEST or errors.max() > _MOST_UNCERTAIN * levels.max():

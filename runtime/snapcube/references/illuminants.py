@@ -1,34 +1,12 @@
 """The illuminant that a white card shows, and whether an ordinary lamp could give it."""
 
-from functools import lru_cache
-
 import numpy as np
 
-from snapcube.colour import srgb_matrix
-from snapcube.core.black_body import black_body
 from snapcube.core.errors import SnapcubeError
 from snapcube.cube import BARELY_LIT
 from snapcube.optics import Optics
+from snapcube.references.lamps import KELVIN, bell, ordinary_lamps
 
-_KELVIN = 1e6 / np.linspace(60, 410, 36)
-_FINE_NM = np.arange(300.0, 1101)
-# Each kind mixes three emitters to the colour of a black body. An emitter is a sum of Gaussians:
-# (centre in nm, standard deviation in nm, height).
-_EMITTERS: dict[str, tuple[list[tuple[float, float, float]], ...]] = {
-    "LED": ([(450, 11, 1)], [(540, 42, 1)], [(612, 45, 1)]),
-    "LED with a broad red": ([(452, 12, 1)], [(525, 38, 1)], [(628, 48, 1)]),
-    "triphosphor tube": (
-        [(405, 2, 3), (436, 2, 7), (452, 25, 1)],
-        [(489, 6, 0.25), (545, 5, 1), (585, 7, 0.2)],
-        [(612, 4, 1), (627, 20, 0.1), (708, 5, 0.1)],
-    ),
-    "halophosphate tube": (
-        [(405, 2, 4), (436, 2, 9), (478, 52, 1)],
-        [(546, 2, 3), (572, 35, 1), (620, 70, 0.15)],
-        [(592, 36, 1), (640, 60, 0.2)],
-    ),
-}
-_GLOW = 0.005  # of a lamp's peak, at any wavelength
 _THERMAL_ODDS = 3  # in favour of daylight or a filament, over each other kind
 _PRIMARIES_NM, _PRIMARY_WIDTH_NM = np.array([450, 510, 570, 630]), 30
 _STRAY = 0.06  # of the strongest primary; a ratio to anything fainter says little
@@ -36,6 +14,7 @@ _MOST_TINT = 0.145  # the logarithm by which a primary may differ from the neare
 _LAMP_SPREAD = 0.04  # likewise, between a view and a lamp of the same kind
 _DISTINCT = 0.1  # of the strongest direction in the views' responses
 _SMOOTHNESS = 0.25  # weight of a light's curvature against its misfit, both in logarithms
+_COLOUR_WIDTH_NM, _COLOUR_LEFT = 40, 0.5  # the power of a light's colour that stays in the scene
 
 
 def sees_colour(optics: Optics) -> bool:
@@ -47,6 +26,15 @@ def sees_colour(optics: Optics) -> bool:
 def estimate_illuminant(optics: Optics, white: np.ndarray) -> np.ndarray | None:
     """The smoothest light that the views cannot tell from `white`; None if they see no colour."""
     return fit_illuminant(optics, optics.levels(white)) if sees_colour(optics) else None
+
+
+def softened(nm: np.ndarray, light: np.ndarray) -> np.ndarray:
+    """The light with all of its lines, but only part of its colour: the tint for one view.
+
+    There the bands compete, and a solver neglects those that a tint makes faint.
+    """
+    weights = bell(nm[:, None] - nm, _COLOUR_WIDTH_NM)
+    return (light / (weights @ light / weights.sum(1)) ** _COLOUR_LEFT).astype(np.float32)
 
 
 def fit_illuminant(
@@ -67,35 +55,16 @@ def fit_illuminant(
     return (start * np.exp(logs)).astype(np.float32)
 
 
-@lru_cache(maxsize=4)
-def _lamps(wavelengths_nm: tuple[float, ...]) -> np.ndarray:
-    """(lamps, B): black bodies first, then each kind at the same colour temperatures."""
-    thermal = black_body(_FINE_NM, _KELVIN[:, None])
-    lamps, to_rgb = [thermal], srgb_matrix(_FINE_NM)
-    for kind in _EMITTERS.values():
-        emitters = np.array([sum(h * _bell(_FINE_NM - nm, s) for nm, s, h in e) for e in kind])
-        shares = np.linalg.solve(to_rgb @ emitters.T, to_rgb @ thermal.T).T.clip(0)
-        lamps.append(shares @ emitters)
-    fine = np.vstack(lamps)
-    fine = fine / fine.max(1, keepdims=True) + _GLOW
-    nm = np.array(wavelengths_nm)
-    bands = _bell(nm.clip(*_FINE_NM[[0, -1]])[:, None] - _FINE_NM, np.diff(nm).max(initial=4) / 2)
-    return fine @ (bands / bands.sum(1, keepdims=True)).T
-
-
-def _bell(offsets: np.ndarray, width: float) -> np.ndarray:
-    return np.exp(-0.5 * (offsets / width) ** 2)
-
-
 def _colour_cast(optics: Optics, white: np.ndarray) -> np.ndarray:
     """How blue, green, yellow and red differ from those of the nearest lamp, in logarithms."""
     nm = optics.wavelengths_nm
     # Only what the views measure is compared, unless the spectrum is coded in a single one.
     filters = optics.throughput.clip(0) if optics.channels > 1 else np.eye(len(nm))
     filters = filters / filters.sum(1, keepdims=True)
-    weights = _bell(filters @ nm - _PRIMARIES_NM[:, None], _PRIMARY_WIDTH_NM)
+    weights = bell(filters @ nm - _PRIMARIES_NM[:, None], _PRIMARY_WIDTH_NM)
     totals = weights.sum(1, keepdims=True)
-    primaries = np.vstack([_lamps(tuple(nm)), white]) @ (weights / (totals + 1e-30) @ filters).T
+    lights = np.vstack([ordinary_lamps(tuple(nm)), white])
+    primaries = lights @ (weights / (totals + 1e-30) @ filters).T
     seen = totals[:, 0] > 0.2
     if seen.sum() < 2:  # in the infrared, ordinary lamps give anything from all to nothing
         return np.zeros(len(seen))
@@ -121,11 +90,11 @@ def check_colour(optics: Optics, white: np.ndarray, name: str) -> None:
 def barely_lit(optics: Optics, white: np.ndarray) -> np.ndarray:
     """(B,) bool. A few views cannot show where a lamp's spectrum ends, but may show its kind."""
     if sees_colour(optics):
-        lamps, levels = _lamps(tuple(optics.wavelengths_nm)), optics.levels(white)
+        lamps, levels = ordinary_lamps(tuple(optics.wavelengths_nm)), optics.levels(white)
         ratios = np.log(lamps @ optics.throughput.clip(0).T + 1e-6) - np.log(levels.clip(1e-6))
         misfits = ratios.var(1) * len(levels) / (2 * _LAMP_SPREAD**2)
         odds = np.exp(misfits.min() - misfits)
-        odds[: len(_KELVIN)] *= _THERMAL_ODDS
+        odds[: len(KELVIN)] *= _THERMAL_ODDS
         white = fit_illuminant(optics, levels, np.exp(odds @ np.log(lamps) / odds.sum()))
     power = white / white.max()
     before, after = np.maximum.accumulate(power), np.maximum.accumulate(power[::-1])[::-1]

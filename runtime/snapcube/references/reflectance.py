@@ -10,18 +10,26 @@ from snapcube.core.errors import SnapcubeError
 from snapcube.core.frame import Frame
 from snapcube.core.region import Region
 from snapcube.cube import Cube
-from snapcube.exposure import exposure_ratio
+from snapcube.exposure import exposure_ratio, gain_ratio
 from snapcube.frontend import Frontend, white_balance_from_patch
 from snapcube.references.frames import Exposure, checksum, mean_frame
-from snapcube.references.illuminants import barely_lit, estimate_illuminant
+from snapcube.references.illuminants import barely_lit, estimate_illuminant, softened
+from snapcube.references.regression import regressed_illuminant
 from snapcube.references.shading import brightness_map, colour_maps, spans_field
-from snapcube.references.white import WhiteReference, above_zero, brightness_of, check_white
+from snapcube.references.white import (
+    WhiteReference,
+    above_zero,
+    brightness_of,
+    check_bright,
+    check_surface,
+    check_white,
+)
 from snapcube.solvers.reconstruction import Reconstruction
 
 
 class Reflectance:
-    """Solvers expect light that is about white, so where the views tell its colour, the optics of
-    `reconstruction` take that colour. `radiance` has the optics as they are.
+    """Solvers expect light that is about white, so where the white shows its colour, the optics
+    of `reconstruction` take that colour. `radiance` has the optics as they are.
     """
 
     def __init__(self, white: WhiteReference, radiance: Reconstruction) -> None:
@@ -29,11 +37,16 @@ class Reflectance:
         self.even = white.radiance  # (B,) what it makes of an even field under that light
         optics = radiance.camera.optics
         light = estimate_illuminant(optics, white.radiance)
+        if white.illuminant is not None:
+            light = softened(optics.wavelengths_nm, white.illuminant)
         if light is not None or white.colouring is not None:
             self.reconstruction = replace(radiance, light=light, colouring=white.colouring)
-        if light is not None:
+        if white.illuminant is not None:  # a solver may only guess an even field's colour
+            left, tinted = white.illuminant / light, self.reconstruction.optics
+            self.even = left * (radiance.optics.levels(white.radiance) / tinted.levels(left)).mean()
+        elif light is not None:
             self.even = above_zero(self.reconstruction.even_field(radiance.optics.levels(light)))
-        self._unlit_nm = optics.wavelengths_nm[barely_lit(optics, white.radiance)]
+        self._unlit_nm = optics.wavelengths_nm[barely_lit(optics, white.spectrum)]
         self._shading = LastPlan(lambda white, prototype: like(np.array(white.shading), prototype))
 
     def check_size(self, cube_shape: tuple[int, ...]) -> None:
@@ -47,6 +60,8 @@ class Reflectance:
         """Reflectance, from a cube of `reconstruction`."""
         if len(self._unlit_nm):
             cube.mark(unlit_bands_nm=self._unlit_nm.tolist())
+        if self.white.illuminant is None and self.radiance.optics.channels == 1:
+            cube.mark("unknown_illuminant")
         white = self.white
         shading = None if white.shading is None else self._shading(white, cube.coefficients)
         return cube.relative_to(self._divisor(exposure), shading)
@@ -79,9 +94,11 @@ def measure_white(
     if frontend:
         frame = mean_frame(frames, frontend.check, frontend.calibration)
         measurement = frontend.process(frame)
+        amplification = gain_ratio(frame.gain_db, frontend.calibration.gain_db)
+        noise = frontend.noise.ratio(frontend.check(frame), amplification)
     else:
         frame = mean_frame(frames, current.check_views, None)
-        measurement = current.measure_views(frame.raw)
+        measurement, noise = current.measure_views(frame.raw), 1.0
     shape = optics.cube_shape(measurement.views.shape[1:])
     region = region or Region(0, 0, *shape[::-1])
     measurement = replace(measurement, views=current.compensated(measurement).views)
@@ -94,9 +111,13 @@ def measure_white(
             return reconstruction.of_counts(frontend, frontend.check(frame), frame.gain_db)[0]
         return reconstruction.of_views(frame.raw)
 
-    cube = read(radiance)
-    spectrum = check_white(optics, cube, region, level)
+    cube, is_one_view = read(radiance), optics.channels == 1
+    spectrum = (check_bright if is_one_view else check_white)(optics, cube, region, level)
     white = WhiteReference(gains, spectrum, None, Exposure.of(frame), frame=checksum(frame.raw))
+    if is_one_view:
+        brightness = brightness_of(optics, cube)
+        light = regressed_illuminant(current.optics, measurement, noise, brightness, region)
+        white = replace(white, illuminant=light)
     is_whole, measured = spans_field(region, shape), np.zeros(shape, bool)
     measured[region.window] = cube.valid[region.window] | ~cube.valid[region.window].any()
     if is_whole:
@@ -104,6 +125,8 @@ def measure_white(
     found = Reflectance(white, radiance)
     if found.reconstruction is not radiance:
         cube = read(found.reconstruction)
+    if is_one_view:  # only now, as a lamp's lines mottle a cube whose optics are not tinted
+        check_surface(found.reconstruction.optics, cube, region, white.spectrum)
     if is_whole:
         brightness = brightness_of(found.reconstruction.optics, cube)
         white = replace(white, shading=brightness_map(brightness, measured))

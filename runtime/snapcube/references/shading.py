@@ -26,7 +26,7 @@ def check_even(brightness: np.ndarray, valid: np.ndarray, name: str) -> None:
     blurred = cv2.blur(brightness, (3, 3))
     found, fitted = (
         np.log((each / blurred.max()).clip(BARELY_LIT))[valid]
-        for each in (blurred, _falloff(blurred, valid))
+        for each in (blurred, falloff_of(blurred, valid))
     )
     if len(found) > 16 and (found - fitted).std() > _MOST_UNEVEN:
         raise SnapcubeError(
@@ -55,7 +55,7 @@ def colour_maps(views: np.ndarray, measured: np.ndarray) -> np.ndarray | None:
 
 def _smoothed(image: np.ndarray, measured: np.ndarray, sigma: float) -> np.ndarray:
     """Only what the falloff leaves is blurred, so slopes hold to the border, and fill gaps."""
-    falloff = _falloff(image, measured).clip(_FAINTEST * image.max(), 2 * image.max())
+    falloff = falloff_of(image, measured).clip(_FAINTEST * image.max(), 2 * image.max())
     rest, weight = (
         cv2.GaussianBlur((each * measured).astype(np.float32), (0, 0), sigma) + 1e-4
         for each in (image / falloff, 1.0)
@@ -63,7 +63,7 @@ def _smoothed(image: np.ndarray, measured: np.ndarray, sigma: float) -> np.ndarr
     return falloff * rest / weight
 
 
-def _falloff(image: np.ndarray, measured: np.ndarray) -> np.ndarray:
+def falloff_of(image: np.ndarray, measured: np.ndarray) -> np.ndarray:
     """The closest pool of light: a quadratic in logarithms, fitted where there is some."""
     peak = max(image[measured].max(initial=0), 1e-30)
     rows, columns = np.nonzero(measured & (image > BARELY_LIT * peak))
