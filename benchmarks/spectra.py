@@ -5,14 +5,16 @@ python benchmarks/spectra.py [--cameras array rgb]
 
 import argparse
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 from accuracy import row
 
 from snapcube import Pipeline
 from snapcube.cameras import bundled_names, open_camera
-from snapcube.evaluation import trials
 from snapcube.metrics import delta_e, sam
+from snapcube.optics import render
+from snapcube.sources.simulated import expose
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
@@ -23,8 +25,8 @@ with warnings.catch_warnings():
 NM = np.arange(400, 701, 10)
 LIGHTS = {"Daylight": "D65", "Tungsten": "A", "LED": "LED-B3", "Fluorescent": "FL11"}
 LINES_NM = 450, 530, 630
-PATCH, GAP, INSET = 32, 8, 8
-WHITE, BACKGROUND = 0.9, 0.03
+OTHER_LIGHTS = "D50", "FL2", "LED-B1", "LED-V1"
+MARGIN, WHITE = 16, 0.9
 
 
 def banded(distribution):
@@ -47,58 +49,83 @@ def leaves():
     return np.array([banded(sample) for sample in [SDS_TCS["CIE 1995"]["TCS14"], *leafy]])
 
 
-def read_patches(pipeline, spectra, background, white=False):
+class Setting(NamedTuple):
+    patch: int = 32  # pixels, as is the gap between patches
+    gap: int = 8
+    background: float = 0.03
+    is_raw: bool = False  # through a sensor's counts
+    is_whole: bool = False  # the white is a frame of its own, which it fills
+
+
+USUAL = Setting()
+
+
+def read_patches(pipeline, spectra, background, white=False, setting=USUAL):
     """Lay the spectra out six to a row, and read their middles. The last one may be the white."""
-    optics, pitch = pipeline.camera.optics, PATCH + GAP
-    rim, corners = optics.reach + 2 * GAP, [divmod(n, 6) for n in range(len(spectra))]
+    optics, patch, pitch = pipeline.camera.optics, setting.patch, setting.patch + setting.gap
+    rim, corners = optics.reach + MARGIN, [divmod(n, 6) for n in range(len(spectra))]
     shape = (corners[-1][0] + 1) * pitch + 2 * rim, 6 * pitch + 2 * rim
     scene = (background[:, None, None] * np.ones(shape)).astype(np.float32)
     for spectrum, (down, across) in zip(spectra, corners, strict=True):
         top, left = rim + down * pitch, rim + across * pitch
-        scene[:, top : top + PATCH, left : left + PATCH] = spectrum[:, None, None]
-    places, side = np.array(corners) * pitch + 2 * GAP + INSET, PATCH - 2 * INSET
+        scene[:, top : top + patch, left : left + patch] = spectrum[:, None, None]
+    places, side = np.array(corners) * pitch + MARGIN + patch // 4, patch // 2
+    rng = np.random.default_rng(0)
 
-    def reconstruct(views):
-        if white:
-            pipeline.take_white(views, f"{places[-1][1]},{places[-1][0]},{side},{side}", WHITE)
-        return pipeline.reconstruct(views).data
+    def film(scene):
+        views = render(optics, scene)
+        if not setting.is_raw:
+            noise = rng.standard_normal(views.shape, np.float32)
+            return views + optics.noise_sigma[:, None, None] * noise
+        sensor = np.multiply(optics.aperture_grid, views.shape[1:]).tolist()
+        return expose(pipeline.camera.calibration(tuple(sensor)), views.clip(0), rng)
 
-    [(found, _)] = trials(reconstruct, optics, {"patches": scene})
+    frame = film(scene)
+    if white and setting.is_whole:
+        scene[:] = spectra[-1][:, None, None]
+        pipeline.take_white(film(scene), level=WHITE)
+    elif white:
+        pipeline.take_white(frame, f"{places[-1][1]},{places[-1][0]},{side},{side}", WHITE)
+    found = (pipeline.process if setting.is_raw else pipeline.reconstruct)(frame).data
     return np.array([found[:, y : y + side, x : x + side].mean((1, 2)) for y, x in places])
 
 
-def under(light, optics, reflectances):
-    """The radiances found, the true ones, and the reflectances found."""
+def lit_by(light, reflectances, setting=USUAL):
+    """The radiances of the patches and then the white, and the background's."""
     power = banded(colour.SDS_ILLUMINANTS[light])
     power /= power.max()
-    lit, dark = np.vstack([reflectances, np.full(len(NM), WHITE)]) * power, BACKGROUND * power
-    radiance = read_patches(Pipeline(optics), lit, dark)
-    relative = Pipeline(optics, reflectance=True)
-    return radiance[:-1], lit[:-1], read_patches(relative, lit, dark, white=True)[:-1]
+    return np.vstack([reflectances, np.full(len(NM), WHITE)]) * power, setting.background * power
+
+
+def reflectances_under(light, camera, truth, setting=USUAL):
+    pipeline = Pipeline(camera if setting.is_raw else open_camera(camera).optics, reflectance=True)
+    return read_patches(pipeline, *lit_by(light, truth, setting), True, setting)[:-1]
 
 
 def as_cube(spectra):
     return spectra.T[:, None].astype(np.float32)
 
 
-def chart_cells(optics):
+def chart_cells(camera):
     truth = chart()
     for light in LIGHTS.values():
-        radiance, lit, found = under(light, optics, truth)
+        found, (lit, dark) = reflectances_under(light, camera, truth), lit_by(light, truth)
+        radiance = read_patches(Pipeline(open_camera(camera).optics), lit, dark)
         error = np.sqrt(np.mean((found - truth) ** 2, axis=1)).mean()
         difference = delta_e(as_cube(found), as_cube(truth), NM)
-        yield f"{error:.3f}, {difference:.1f}, {sam(as_cube(radiance), as_cube(lit)):.2f}"
+        yield f"{error:.3f}, {difference:.1f}, {sam(as_cube(radiance[:-1]), as_cube(lit[:-1])):.2f}"
 
 
-def leaf_cells(optics):
+def leaf_cells(camera):
     truth = leaves()
-    found = under("D65", optics, truth)[2]
+    found = reflectances_under("D65", camera, truth)
     yield f"{np.sqrt(np.mean((found - truth) ** 2, axis=1)).mean():.3f}"
     for nm in (550, 670, 700):
         yield f"{found[:, nm == NM].mean():.2f} ({truth[:, nm == NM].mean():.2f})"
 
 
-def line_cells(optics):
+def line_cells(camera):
+    optics = open_camera(camera).optics
     lines = (np.array(LINES_NM)[:, None] == NM).astype(float)
     apart = np.zeros((2 * len(lines), len(NM)))
     apart[::2] = lines
@@ -107,12 +134,27 @@ def line_cells(optics):
         yield f"{NM[spectrum.argmax()]}, {width}, {spectrum.sum():.2f}"
 
 
+def setting_cells(camera):
+    """The mean ΔE of four lights, and the worst, where the scene or the white is another."""
+    others = np.array([banded(sample) for sample in SDS_TCS["CIE 1995"].values()])
+    for truth, lights, setting in (
+        (chart(), OTHER_LIGHTS, USUAL),
+        (others, LIGHTS.values(), Setting(patch=20, gap=4, background=0.2)),
+        (chart(), LIGHTS.values(), Setting(is_raw=True)),
+        (chart(), LIGHTS.values(), Setting(is_whole=True)),
+    ):
+        found = (reflectances_under(light, camera, truth, setting) for light in lights)
+        differences = [delta_e(as_cube(each), as_cube(truth), NM) for each in found]
+        yield f"{np.mean(differences):.1f}, {max(differences):.1f}"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cameras", nargs="+", default=bundled_names())
     cameras = parser.parse_args().cameras
     tables = {
         chart_cells: list(LIGHTS),
+        setting_cells: ["Other lamps", "Another chart", "Raw frames", "Whole-field white"],
         leaf_cells: [f"Error on {len(leaves())} leaves", "550 nm", "670 nm", "700 nm"],
         line_cells: [f"{nm} nm" for nm in LINES_NM],
     }
@@ -120,7 +162,7 @@ def main():
         row("Camera", *titles)
         print("|---" * (len(titles) + 1) + "|")
         for camera in cameras:
-            row(f"`{camera}`", *cells(open_camera(camera).optics))
+            row(f"`{camera}`", *cells(camera))
         print()
 
 
