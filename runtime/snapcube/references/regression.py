@@ -61,6 +61,7 @@ class _Regression:
         self._light = np.ones(len(self._nm))
         variances, axes = np.linalg.eigh(smooth_covariance(self._nm))
         self._smooth = (axes * np.sqrt(variances.clip(0)))[:, -_RANK:]
+        assert part.valid is not None
         # An abrupt end to the views would be deblurred into stripes.
         framed = np.pad(part.valid, ((0, 0), (1, 1), (1, 1))).astype(np.uint8)
         depth = np.array([cv2.distanceTransform(each, cv2.DIST_L1, 3) for each in framed])
