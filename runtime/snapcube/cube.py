@@ -38,6 +38,10 @@ FLAGS = {
         "Exposure unknown",
         "Reflectance is right only if this frame was exposed like the white. Give both exposures.",
     ),
+    "unknown_illuminant": (
+        "The lamp's colour is unknown",
+        "Colours hold only in daylight. Take a white again, with its edges on a dark ground.",
+    ),
     "unlit_bands": (
         "Some bands are barely lit",
         "Their reflectance is a guess. Leave them out, or use a lamp with a broader spectrum.",

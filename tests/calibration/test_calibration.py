@@ -149,7 +149,7 @@ def test_a_bad_field_is_named(changes, cause):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"snapcube_calibration": 5, "dark": None}, "format 5.*upgrade"),
+        ({"snapcube_calibration": 6, "dark": None}, "format 6.*upgrade"),
         ({"snapcube_calibration": "one"}, "version"),
         ({"snapcube_calibration": None}, "not a calibration"),
         ({"flat": None}, "lacks 'flat'"),
@@ -191,6 +191,7 @@ def test_damage_is_refused_or_harmless(tmp_path_factory, position, cut):
         ("2-mask", "69dcbcf574f55815"),
         ("3", "9dfbe1c85d49c22a"),
         ("4", "625eb69e0401ff33"),
+        ("5", "6b98d30f3180a1a0"),
     ],
 )
 def test_stored_files_keep_their_fingerprint_and_version(name, fingerprint, tmp_path):
@@ -216,6 +217,12 @@ def test_the_version_4_file_opens_and_means_the_same():
     assert calibration.readout == "OffsetX=8 OffsetY=0 ReverseX"
     assert calibration.white_shading[0, [0, -1]].tolist() == [0.5, 1.5]
     assert calibration.white_colouring[:, 5, 0].tolist() == [0.5, 1.5]
+
+
+def test_the_version_5_file_opens_and_means_the_same():
+    calibration = Calibration.load(FIXTURE.with_stem("version-5"))
+    assert calibration.white_illuminant.tolist() == [0.25, 1, 0.5]
+    assert replace(calibration, white_reference=None).white_illuminant is None
 
 
 def test_labels_alone_need_no_newer_format(tmp_path):

@@ -26,8 +26,6 @@ class WhiteTarget:
         settings = settings_of(shots[0], description)
         self._level = description.white_level
         self._exposure_ratio = exposure_ratio(settings, calibration)
-        # A coded aperture's view is speckled and sheared, so only its cube shows the patch.
-        self._in_views = calibration.view_shape == calibration.cube_shape
 
     def with_balance(self, calibration: Calibration) -> Calibration:
         with about(self._path):
@@ -38,17 +36,17 @@ class WhiteTarget:
     def with_reference(self, calibration: Calibration, pipeline: Pipeline) -> Calibration:
         """The reference is what a perfect white reads at the calibration's exposure and gain."""
         with about(self._path):
-            if spans_field(self._patch, calibration.cube_shape):
+            is_whole = spans_field(self._patch, calibration.cube_shape)
+            if is_whole or calibration.optics.channels == 1:
                 found = copy(pipeline).take_white(self._frame, self._patch, self._level)
                 white = replace(found, radiance=found.radiance / self._exposure_ratio)
                 return replace(white, exposure=Exposure.of(calibration)).put_in(calibration)
             cube = pipeline.process(self._frame)
             radiance = check_white(calibration.optics, cube, self._patch, self._level)
-        if self._in_views:
-            # A learned solver does not quite reproduce the views, which reflectances would show.
-            levels = self._patch.cut(pipeline.measure(self._frame).views).mean((1, 2))
-            radiance = fit_illuminant(
-                calibration.optics, levels / self._level / calibration.white_balance, radiance
-            )
+        # A learned solver does not quite reproduce the views, which reflectances would show.
+        levels = self._patch.cut(pipeline.measure(self._frame).views).mean((1, 2))
+        radiance = fit_illuminant(
+            calibration.optics, levels / self._level / calibration.white_balance, radiance
+        )
         without = replace(calibration, white_reference=None)  # and so without its tint and maps
         return replace(without, white_reference=radiance / self._exposure_ratio)

@@ -24,7 +24,7 @@ _LABELS = (*_TEXTS, "chart_distance_m")  # these change no cube
 _TYPES = {"optics": Optics, **_PARTS, **dict.fromkeys(_TEXTS, str)}
 _OPTIONAL = (
     *("exposure_us", "white_reference", "white_tint", "white_shading", "white_colouring"),
-    *("layout.mosaic", "distortion", "baselines"),
+    *("white_illuminant", "layout.mosaic", "distortion", "baselines"),
     *_LABELS[1:],
 )
 _LONGEST_BASELINE = 100  # steps of the array
@@ -62,6 +62,7 @@ class Calibration:
     gain_db: float = 0.0  # likewise
     white_reference: np.ndarray | None = None  # (B,) radiance of a white target
     white_tint: np.ndarray | None = None  # (B,) how a patch in a scene read, over an even field
+    white_illuminant: np.ndarray | None = None  # (B,) the light, as a mask or edges showed it
     # From a white of the whole field: its brightness on the cube's grid, and each view's share.
     white_shading: np.ndarray | None = field(default=None, repr=False)
     white_colouring: np.ndarray | None = field(default=None, repr=False)
@@ -177,6 +178,7 @@ class Calibration:
             put("white_reference", positive("white_reference", self.white_reference, (bands,)))
         for name, shape in (
             ("white_tint", (bands,)),
+            ("white_illuminant", (bands,)),
             ("white_shading", self.cube_shape),
             ("white_colouring", (channels, *self.view_shape)),
         ):

@@ -10,12 +10,13 @@ from snapcube.optics.kinds import INFERRED_SINCE
 from snapcube.storage.arrays import save_arrays
 from snapcube.storage.atomic import atomic_path
 
-VERSION = 4
+VERSION = 5
 VERSION_ENTRY, KIND_ENTRY = "snapcube_calibration", "optics.kind"
 _KIND_READ_SINCE = 4  # older readers pass over that entry
 _SINCE = {"layout.mosaic": 2, "white_tint": 2}
 _SINCE |= dict.fromkeys(("distortion", "baselines", "glare.shares", "off_axis.kernels"), 3)
 _SINCE |= dict.fromkeys(("white_shading", "white_colouring"), 4)
+_SINCE |= {"white_illuminant": 5}
 
 
 def write_entries(path: Path, entries: Mapping[str, np.ndarray], overwrite: bool) -> None:

@@ -247,6 +247,10 @@ class Optics(ABC):
         """Optics like these for a cube of just this size, where the size matters to them."""
         return self
 
+    def cut(self, cube_shape: Shape, window: Window) -> "Optics":
+        """The optics between a part of a cube of this size, and the views that it lights."""
+        return self
+
     def for_any_size(self) -> "Optics":
         """Optics that take views of any size, as `sized` would make them. For simulations."""
         return self

@@ -12,7 +12,7 @@ from snapcube.cameras import Camera
 from snapcube.core.frame import Frame, as_frame
 from snapcube.cube import Cube
 from snapcube.devices import Device
-from snapcube.exposure import gain_ratio
+from snapcube.exposure import NOMINAL_LEVEL, gain_ratio, peak_level
 from snapcube.frontend import Frontend
 from snapcube.frontend.compensation import Compensated, Compensation
 from snapcube.frontend.compensation.parallax import Apertures, Geometry
@@ -125,7 +125,9 @@ class Reconstruction:
         balanced = views * self.gains[:, None, None]
         if self.colouring is not None:
             balanced /= self.colouring
-        return self._solve_views(balanced, clipped_in(views))
+        # A lamp with lines gives dim views, whose noise counts for more once they are scaled up.
+        noise = 1.0 if self.light is None else NOMINAL_LEVEL / peak_level(balanced).item()
+        return self._solve_views(balanced, clipped_in(views), noise)
 
     def even_field(self, levels: np.ndarray) -> np.ndarray:
         """The (B,) spectrum for balanced views that read `levels` everywhere."""
@@ -160,11 +162,14 @@ class Reconstruction:
         masks = measurement.valid, measurement.saturated
         return self._at(noise_step(noise)).compensate(measurement.views, *masks)
 
-    def _solve_views(self, views: np.ndarray, clipped: np.ndarray | None) -> Cube:
+    def _solve_views(
+        self, views: np.ndarray, clipped: np.ndarray | None, noise: float = 1.0
+    ) -> Cube:
         run = self._graph_runner(views.shape[1:], self._prototype)
         with uploaded(views, self._prototype) as there:
             masks = () if clipped is None else (like(~clipped, there), like(clipped, there))
-            return self._cube(run(self._at(1).solve, there, *masks), 1)
+            step = noise_step(noise)
+            return self._cube(run(self._at(step).solve, there, *masks), step)
 
     def _continue(
         self,

@@ -129,6 +129,10 @@ class CodedOptics(Optics):
         rows, columns = (np.arange(n) % m for n, m in zip(cube_shape, self.mask.shape, strict=True))
         return replace(self, mask=self.mask[np.ix_(rows, columns)], any_size=False)
 
+    def cut(self, cube_shape: Shape, window: Window) -> "CodedOptics":
+        whole = self.sized(cube_shape)
+        return replace(whole, mask=whole.mask[window])
+
     def for_any_size(self) -> "CodedOptics":
         return replace(self, any_size=True)
 
