@@ -247,8 +247,8 @@ class Optics(ABC):
         """Optics like these for a cube of just this size, where the size matters to them."""
         return self
 
-    def cropped(self, window: Window) -> "Optics":
-        """The optics that see this part of the cube, where the place matters to them."""
+    def cut(self, cube_shape: Shape, window: Window) -> "Optics":
+        """The optics between a part of a cube of this size, and the views that it lights."""
         return self
 
     def for_any_size(self) -> "Optics":
