@@ -1,21 +1,23 @@
 """A spectral cube, kept as a few coefficients a pixel until someone asks for bands."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from snapcube.backends import Array, buffer_pool, like, namespace, to_host
-from snapcube.backends.threads import in_parts
+from snapcube.backends.chunks import clip_at_zero, multiply_in_chunks
 from snapcube.colour import srgb_codes, srgb_matrix
 from snapcube.core.errors import SnapcubeError
 from snapcube.core.resampling import resampling_matrix
-from snapcube.core.resources import usable_cores
+
+if TYPE_CHECKING:
+    from snapcube.analysis import ClassSet, Index
 
 QUANTITIES = ("radiance", "reflectance")
 Region: TypeAlias = tuple[int | slice, int | slice] | np.ndarray
@@ -52,9 +54,6 @@ FLAGS = {
 }
 BARELY_LIT = 0.05  # of the light's peak, over bands or over the field
 
-_CHUNK_PIXELS = 16_384  # a chunk stays in cache from one operation to the next
-_THREADED_PIXELS = 131_072  # below this, starting a thread costs more than it saves
-_BLAS_BLOCK = 262_144  # OpenBLAS threads larger products itself, which is slow for thin ones
 _METERED_PIXELS = 16_384
 _UNLIT = 1e-3  # of the white's peak; dividing by less gives only noise
 
@@ -305,6 +304,27 @@ class Cube:
         rank = self.basis.shape[1]
         return namespace(self.coefficients).reshape(self.coefficients, (rank, -1))
 
+    def index(self, index: "str | Index") -> np.ndarray:
+        """The (H, W) float32 map of "NDVI", say, or of an expression such as "R800 / R670".
+
+        It is NaN where a pixel is not valid, or its index is not defined.
+        """
+        from snapcube.analysis import Index
+
+        return Index.parse(index).of(self)
+
+    def classify(
+        self, classes: "Mapping[str, Any] | ClassSet", max_angle_deg: float | None = None
+    ) -> np.ndarray:
+        """(H, W) int16: the class nearest in spectral angle, from 0, or -1 for none of them.
+
+        A mapping gives each class's spectrum or region. Pixels that are not valid are in none.
+        """
+        from snapcube.analysis import ClassSet
+
+        known = classes if isinstance(classes, ClassSet) else ClassSet.from_cube(self, classes)
+        return (known if max_angle_deg is None else known.with_max_angle(max_angle_deg)).of(self)
+
     def save(self, path: str | Path, overwrite: bool = False) -> None:
         """Write ENVI (.hdr), TIFF, .npz, .npy or a PNG picture, as the suffix says."""
         from snapcube.storage.cubes.saving import save_cube
@@ -326,12 +346,7 @@ def _expand(basis: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         return np.maximum(coefficients, 0, order="C")
     pixels = coefficients.reshape(rank, -1)
     data = buffer_pool.empty((bands, pixels.shape[1]))
-    zeros = np.zeros(_CHUNK_PIXELS, np.float32)  # NumPy vectorises against a row, but not a scalar
-
-    def clip(chunk: slice, values: np.ndarray) -> None:
-        np.maximum(values, zeros[: values.shape[1]], out=data[:, chunk])
-
-    _multiply_in_chunks(basis, pixels, clip)
+    multiply_in_chunks(basis, pixels, lambda chunk, values: clip_at_zero(values, data[:, chunk]))
     return data.reshape(bands, *coefficients.shape[1:])
 
 
@@ -344,29 +359,5 @@ def _paint(to_rgb: np.ndarray, pixels: np.ndarray) -> np.ndarray:
         for channel, values in enumerate(linear):
             picture[chunk, channel] = srgb_codes(values)
 
-    _multiply_in_chunks(to_rgb, pixels, encode)
+    multiply_in_chunks(to_rgb, pixels, encode)
     return picture
-
-
-def _multiply_in_chunks(
-    matrix: np.ndarray, pixels: np.ndarray, consume: Callable[[slice, np.ndarray], None]
-) -> None:
-    """Hand each chunk of `matrix @ pixels` to `consume` while it is in cache, on several cores."""
-    count = pixels.shape[1]
-    block = 1 << min(10, max(6, int(math.log2(_BLAS_BLOCK / matrix.size))))
-
-    def blocks(rows: np.ndarray) -> np.ndarray:
-        return rows.reshape(len(rows), -1, block).swapaxes(0, 1)
-
-    def work(firsts: range) -> None:
-        # The spare columns keep rows from sharing cache sets.
-        scratch = np.empty((len(matrix), min(count, _CHUNK_PIXELS) + 16), np.float32)
-        for first in firsts:
-            chunk = slice(first, min(first + _CHUNK_PIXELS, count))
-            given, product = pixels[:, chunk], scratch[:, : chunk.stop - first]
-            whole = given.shape[1] // block * block
-            np.matmul(matrix, blocks(given[:, :whole]), out=blocks(product[:, :whole]))
-            np.matmul(matrix, given[:, whole:], out=product[:, whole:])
-            consume(chunk, product)
-
-    in_parts(work, range(0, count, _CHUNK_PIXELS), min(usable_cores(), count // _THREADED_PIXELS))

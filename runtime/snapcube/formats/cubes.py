@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from snapcube.analysis.bands import band_samples
 from snapcube.core.errors import SnapcubeError, about
 from snapcube.core.resampling import resampling_matrix
 from snapcube.cube import Cube
@@ -117,12 +118,7 @@ def _on_grid(path: Path, grid: np.ndarray, unstated_nm: np.ndarray | None) -> np
 
 def _band_weights(known: np.ndarray, grid: np.ndarray) -> np.ndarray:
     """Interpolate; where the cube's bands are the narrower, average all that fall in a band."""
-    if min(len(known), len(grid)) < 2:
-        return resampling_matrix(known, grid)
-    widening = (np.gradient(grid) - np.interp(grid, known, np.gradient(known))).clip(0)
-    if not widening.any():
-        return resampling_matrix(known, grid)
-    points = grid[:, None] + widening[:, None] * np.linspace(-0.5, 0.5, 33)
+    points = band_samples(known, grid)
     return resampling_matrix(known, points.ravel()).reshape(*points.shape, -1).mean(1)
 
 
