@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Mapping
+from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -16,7 +17,8 @@ from pydantic import BaseModel
 from snapcube.analysis.bands import band_samples, measured_bands
 from snapcube.analysis.maps import as_region, pixel_map
 from snapcube.analysis.names import checked_names
-from snapcube.backends import Array, like, namespace
+from snapcube.backends import Array, namespace
+from snapcube.backends.spectra import lengths, map_bands, nearest_direction, product
 from snapcube.core.errors import SnapcubeError, about
 from snapcube.core.region import Region
 from snapcube.core.validation import validated
@@ -106,19 +108,9 @@ class ClassSet:
     def of(self, cube: Cube, region: Region | str | None = None) -> np.ndarray:
         """(H, W) int16: each pixel's place in `names`; -1 if it is near none, or is not valid."""
         used, directions = self._directions(cube.wavelengths_nm, cube.quantity, cube.info)
-        count, least_cosine = len(directions), math.cos(math.radians(self.max_angle_deg))
-        directions = like(directions, cube.coefficients)
-        ranks = like(np.arange(count, 0, -1, dtype=np.uint8)[:, None], cube.coefficients)
-
-        def label(bands: Array) -> Array:
-            xp, products = namespace(bands), directions @ bands
-            best = xp.max(products, axis=0)
-            # This is `argmax`, which NumPy does not vectorise along a first axis.
-            rank = xp.max(xp.astype(products == best, xp.uint8) * ranks, axis=0)
-            is_near = xp.astype(best > least_cosine * _lengths(bands), xp.int16)
-            return (count + 1 - xp.astype(rank, xp.int16)) * is_near - 1
-
-        return pixel_map(cube, used, label, np.int16(-1), region)
+        least = math.cos(math.radians(self.max_angle_deg))
+        nearest = partial(nearest_direction, directions=directions, least_cosine=least)
+        return pixel_map(cube, used, nearest, -1, region)
 
     def areas(self, labels: np.ndarray, valid: np.ndarray) -> dict[str, int]:
         """The pixels of each class, then the valid ones of none, then those that are not valid."""
@@ -146,10 +138,10 @@ class ClassSet:
             )
         samples = band_samples(known, grid)[used]
         spectra = np.array([np.interp(samples, known, each).mean(1) for each in self.spectra])
-        if not (lengths := np.linalg.norm(spectra, axis=1)).all():
-            name = self.names[lengths.argmin()]
+        if not (norms := np.linalg.norm(spectra, axis=1)).all():
+            name = self.names[norms.argmin()]
             raise SnapcubeError(f"the class {name!r} is black in this cube's bands; remove it")
-        return np.flatnonzero(used), (spectra / lengths[:, None]).astype(np.float32)
+        return np.flatnonzero(used), (spectra / norms[:, None]).astype(np.float32)
 
     def to_json(self) -> str:
         pairs = zip(self.names, self.spectra.tolist(), strict=True)
@@ -195,20 +187,12 @@ def spectral_angle(cube: Cube, spectrum: ArrayLike) -> np.ndarray:
     """(H, W) float32 degrees from a spectrum in the cube's bands. NaN where not valid, or black."""
     only = ClassSet({"the reference": spectrum}, cube.wavelengths_nm, cube.quantity)
     used, direction = only._directions(cube.wavelengths_nm, cube.quantity, cube.info)
-    direction = like(direction[0], cube.coefficients)
 
     def angle(bands: Array) -> Array:
-        xp, cosine = namespace(bands), direction @ bands / _lengths(bands)
+        xp, cosine = namespace(bands), product(direction, bands)[0, :] / lengths(bands)
         return xp.acos(xp.clip(cosine, -1.0, 1.0)) * (180 / math.pi)
 
-    return pixel_map(cube, used, angle, np.float32("nan"))
-
-
-def _lengths(bands: Array) -> Array:
-    if isinstance(bands, np.ndarray):
-        return np.sqrt(np.einsum("bn,bn->n", bands, bands))  # with no array of squares
-    xp = namespace(bands)
-    return xp.sqrt(xp.sum(bands * bands, axis=0))
+    return pixel_map(cube, used, partial(map_bands, function=angle), math.nan)
 
 
 def _numbers(values: ArrayLike) -> np.ndarray:
@@ -236,7 +220,7 @@ def _is_region(given: Any) -> bool:
 
 def _example(cube: Cube, name: str, given: Any) -> ArrayLike:
     regions = given if isinstance(given, list) else [given]
-    if not all(map(_is_region, regions)):
+    if not regions or not all(map(_is_region, regions)):
         return given
     mask = np.zeros(cube.shape[1:], bool)
     with about(f"the class {name!r}"):

@@ -74,7 +74,7 @@ _TYPESET = str.maketrans({"−": "-", "\u2013": "-", "×": "*", "·": "*", "÷":
 _NM = r"(\d+(?:\.\d+)?) ?(?:nm)?"
 _BAND = re.compile(rf"(?<![\w.])r_? ?(?:(\[)|(\())? ?{_NM}(?: ?: ?r?{_NM})?(?(1) ?\])(?(2) ?\))")
 _DASHED_RANGE = re.compile(rf"(?<![\w.])r[_\[(]?{_NM} ?- ?(\d{{3,}}(?:\.\d+)?)(?![\d.]| ?[*/])")
-_DECIMAL_COMMA = re.compile(r"(?<![\w.])\d+,\d+")
+_DECIMAL_COMMA = re.compile(r"\d+,(?!0\b)\d+(?![\d.])")  # but not max(x,0) or max(x,0.5)
 _EXAMPLE = "as in (R800 - R670) / (R800 + R670)"
 
 

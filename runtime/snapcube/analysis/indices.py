@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,8 @@ from snapcube.analysis.expressions import Band, Term
 from snapcube.analysis.maps import pixel_map
 from snapcube.analysis.names import checked_names
 from snapcube.analysis.published import ALIASES, PUBLISHED
-from snapcube.backends import Array, like, namespace
+from snapcube.backends import Array, namespace
+from snapcube.backends.spectra import map_bands, product
 from snapcube.core.errors import SnapcubeError, about
 from snapcube.core.region import Region
 from snapcube.core.user_input import plain_key
@@ -68,7 +69,7 @@ class Index:
             result = expressions.evaluate(self.term, xp, values)
             return xp.where(xp.abs(result) < math.inf, result, result * 0)  # infinity gives NaN
 
-        return pixel_map(cube, needed, index, np.float32("nan"), region)
+        return pixel_map(cube, needed, partial(map_bands, function=index), math.nan, region)
 
     def _weights(
         self, grid: np.ndarray, quantity: str, info: Mapping[str, Any] | None
@@ -92,7 +93,7 @@ def _value(band: Band, weights: np.ndarray, bands: Array) -> Array:
         return bands[first, :]
     part = bands[first : last + 1, :]
     if band.statistic == "mean":
-        return like(weights[first : last + 1], bands) @ part
+        return product(weights[None, first : last + 1], part)[0, :]
     return getattr(namespace(bands), band.statistic)(part, axis=0)
 
 

@@ -37,7 +37,7 @@ def frame_facts(cube: Cube) -> Row:
     if seconds := info.get("timestamp"):
         with suppress(OverflowError, OSError, TypeError, ValueError):
             time = datetime.fromtimestamp(seconds, timezone.utc).isoformat(timespec="milliseconds")
-    known = ("source", "camera", "calibration", "method", "exposure_us", "gain_db")
+    known = ("recording", "source", "camera", "calibration", "method", "exposure_us", "gain_db")
     return {
         "frame": info.get("frame"),
         "time": time,
