@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import snapcube
+from snapcube.formats.classes import read_classes
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -40,6 +41,22 @@ def test_uncertainty(numbers):
 def test_compare_lenses(numbers):
     plain, sheared = numbers("compare_lenses")
     assert sheared < plain
+
+
+def test_to_spectral_python(numbers):
+    assert numbers("to_spectral_python")[0] >= 99.9
+
+
+def test_to_xarray(numbers):
+    pytest.importorskip("xarray")
+    assert numbers("to_xarray") == pytest.approx([0.9] * 3, abs=0.03)
+
+
+def test_to_scikit_learn(numbers):
+    pytest.importorskip("sklearn")
+    shares = numbers("to_scikit_learn")
+    assert len(shares) == 4 and min(shares) > 0 and sum(shares) == pytest.approx(100, abs=2)
+    assert len(read_classes("clusters.json").names) == 4
 
 
 def test_every_example_has_a_test():

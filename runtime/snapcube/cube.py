@@ -325,8 +325,14 @@ class Cube:
         known = classes if isinstance(classes, ClassSet) else ClassSet.from_cube(self, classes)
         return (known if max_angle_deg is None else known.with_max_angle(max_angle_deg)).of(self)
 
+    def to_xarray(self) -> Any:
+        """A (wavelength, y, x) `DataArray`, with the maps as coordinates, and `info` in `attrs`."""
+        from snapcube.storage.cubes.saving import to_xarray
+
+        return to_xarray(self)
+
     def save(self, path: str | Path, overwrite: bool = False) -> None:
-        """Write ENVI (.hdr), TIFF, .npz, .npy or a PNG picture, as the suffix says."""
+        """Write ENVI (.hdr), TIFF, netCDF (.nc), .npz, .npy or a PNG picture, by the suffix."""
         from snapcube.storage.cubes.saving import save_cube
 
         save_cube(self, Path(path), overwrite)

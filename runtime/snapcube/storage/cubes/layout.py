@@ -10,7 +10,7 @@ from snapcube.storage.arrays import open_arrays, reading
 from snapcube.storage.cubes.envi_headers import read_fields
 
 FORMAT_VERSION = 1
-SUFFIXES = (".hdr", ".img", ".tif", ".tiff", ".npz", ".npy", ".png")
+SUFFIXES = (".hdr", ".img", ".tif", ".tiff", ".npz", ".npy", ".nc", ".png")
 ENVI_SUFFIXES = (".hdr", ".img")
 MAP_TYPES = {"uncertainty": np.float32, "valid": np.bool_, "parallax": np.float32}
 

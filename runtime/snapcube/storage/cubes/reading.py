@@ -13,7 +13,7 @@ from tifffile import TiffFile
 from snapcube.core.errors import SnapcubeError
 from snapcube.storage.arrays import check_size, open_arrays, open_npy, reading, signature
 from snapcube.storage.arrays.stored import Arrays, StoredArray
-from snapcube.storage.cubes import envi, tiff
+from snapcube.storage.cubes import envi, netcdf, tiff
 from snapcube.storage.cubes.array_cubes import load_cube, read_array_cube
 from snapcube.storage.cubes.envi_headers import read_fields
 from snapcube.storage.cubes.layout import FORMAT_VERSION, MAP_TYPES, description_file, map_path
@@ -39,6 +39,10 @@ def read_stored(path: Path, bands: int | None, values: Path | None = None) -> St
         return _restored(path, cube, saved, _map_files(path, saved)) if saved else cube
     if not saved:
         return tiff.read_tiff(path, bands) if is_tiff else read_array_cube(path, bands)
+    if path.suffix.lower() == ".nc":  # xarray may have cut or turned it since
+        cube = read_array_cube(path, len(saved.wavelengths_nm))
+        with open_arrays(path) as arrays:
+            return _restored(path, cube, saved, netcdf.upright(arrays))
     with ExitStack() as opened:
         if is_tiff:
             arrays = tiff.saved_arrays(opened.enter_context(open_tiff(path)))
@@ -76,6 +80,8 @@ def _description_text(path: Path) -> str | None:
     if suffix in TIFF_SUFFIXES:
         with TiffFile(path) as opened:
             return tiff.saved_description(opened)
+    if suffix == ".nc":
+        return netcdf.saved_description(path)
     if suffix == ".png":
         with Image.open(path) as picture:
             return picture.info.get("snapcube")

@@ -5,7 +5,7 @@ import io
 import json
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image, PngImagePlugin
@@ -13,7 +13,7 @@ from PIL import Image, PngImagePlugin
 from snapcube.core.errors import SnapcubeError
 from snapcube.storage.arrays import save_arrays
 from snapcube.storage.atomic import atomic_paths, refuse_existing
-from snapcube.storage.cubes import envi, layout, tiff
+from snapcube.storage.cubes import envi, layout, netcdf, tiff
 
 if TYPE_CHECKING:
     from snapcube.cube import Cube
@@ -43,6 +43,11 @@ def save_cube(cube: "Cube", path: Path, overwrite: bool = False) -> None:
     stale = [file for file in layout.output_files(path) if file not in written]
     with atomic_paths(written, overwrite, stale) as files:
         _write(cube, maps, description, files)
+
+
+def to_xarray(cube: "Cube") -> Any:
+    """What a netCDF file of it holds, in arrays of its own."""
+    return netcdf.data_array(cube.data, cube.maps, _describe(cube, cube.maps)).copy()
 
 
 def _describe(cube: "Cube", maps: Maps) -> str:
@@ -84,6 +89,8 @@ def _write(cube: "Cube", maps: Maps, description: str, files: list[Path]) -> Non
         for path, values in zip([first, *files[2:]], [cube.data, *maps.values()], strict=True):
             with path.open("wb") as file:  # given a name, NumPy would add .npy to one in .NPY
                 np.save(file, values)
+    elif suffix == ".nc":
+        netcdf.write_netcdf(first, cube.data, maps, description)
     elif suffix == ".npz":
         arrays = {"data": cube.data, "wavelengths_nm": nm, **maps}
         save_arrays(first, arrays | {"snapcube": np.array(description)})

@@ -19,7 +19,7 @@ from snapcube.storage.wavelengths import named_wavelengths, wavelengths_in
 
 GdalItems = dict[str, dict[Any, str]]  # by name, then by band; None stands for the whole file
 
-_GDAL_METADATA, _GDAL_NODATA = 42112, 42113
+_GDAL_METADATA, GDAL_NODATA = 42112, 42113
 _CLASSIC_BYTES = 2**32 - 2**25
 
 
@@ -134,7 +134,7 @@ def _packing(tiff: TiffFile, items: GdalItems, bands: int) -> Packing:
         [float(items[name].get(band, default)) for band in range(bands)]
         for name, default in (("scale", 1), ("offset", 0))
     )
-    no_data = items["nodatavalue"].get(0) or tiff.pages.first.tags.valueof(_GDAL_NODATA, "").strip()
+    no_data = items["nodatavalue"].get(0) or tiff.pages.first.tags.valueof(GDAL_NODATA, "").strip()
     return Packing(scale, offset, (float(no_data),) if no_data else ())
 
 
