@@ -17,6 +17,7 @@ from distributed import Client, LocalCluster
 from commands.harness import (
     array_calibration,
     assert_same_cubes,
+    contents,
     greys,
     level,
     mark_cubes,
@@ -89,6 +90,16 @@ def test_the_cubes_are_the_same_and_each_worker_builds_once(client, on_cluster, 
     assert_same_cubes("cubes", "here")
     assert list(client.run(lambda dask_worker: dask_worker.builds).values()) == [[1], [1]]
     assert max(ahead) <= 2 * clustering.FRAMES_A_WORKER
+
+
+def test_maps_and_tables_are_the_same_and_in_the_order_of_the_frames(on_cluster):
+    record_frames("take", array_calibration(), greys(array_calibration(), 0.2, 0.3, 0.4, 0.5))
+    options = "take", "-m", "linear", "--format", "none", "--index", "R650 / R500"
+    options += "--region", "a=8,8,4,4", "--mark-class", "wall=12,12,8,8"
+    assert snapcube("reconstruct", *options, "-o", "here") is None
+    assert on_cluster(*options) is None
+    here, there = ({p.parts[1:]: v for p, v in contents(f).items()} for f in ("here", "cubes"))
+    assert here == there and len(here) == 4 * 3 + 3
 
 
 def test_sampling_gives_the_same_cubes_and_resumes_on_a_cluster(on_cluster):

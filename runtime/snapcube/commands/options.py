@@ -32,6 +32,26 @@ Steps = Annotated[int | None, Option(help="For guided: denoising steps.")]
 Samples = Annotated[int | None, Option(help="For guided: samples to average.")]
 Stride = Annotated[int | None, Option(help="For guided: pixels between patches.")]
 
+Indices = Annotated[
+    list[str] | None,
+    Option(help='Save maps of an index: NDVI, say, or "name = R800 / R670". May be repeated.'),
+]
+Classes = Annotated[
+    Path | None, Option(help="Save maps and areas of a saved class set, or of a table of spectra.")
+]
+Marks = Annotated[
+    list[str] | None,
+    Option(help="NAME=x,y,width,height: take a class from the first cube. May be repeated."),
+]
+MaxAngle = Annotated[
+    float | None,
+    Option(help="Degrees from a class within which a pixel is in it. Default: the set's, or 10."),
+]
+Regions = Annotated[
+    list[str] | None,
+    Option(help="NAME=x,y,width,height: log its spectrum and indices. May be repeated."),
+]
+
 
 def sampling(
     guidance: str | None, steps: int | None, samples: int | None, stride: int | None

@@ -26,7 +26,12 @@ def reconstruct(
         Path, Option("--output", "-o", help="A folder; or, for one frame, a file such as cube.tif.")
     ] = Path("cubes"),
     suffix: Annotated[
-        str, Option("--format", help="In a folder: hdr (ENVI), tif, npz, npy or png.")
+        str,
+        Option(
+            "--format",
+            help="In a folder: hdr (ENVI), tif, nc (netCDF), npz, npy or png; or none, to save "
+            "only maps and tables.",
+        ),
     ] = "hdr",
     method: options.Method = None,
     model: options.Model = None,
@@ -55,11 +60,16 @@ def reconstruct(
         float | None, Option(help="The exposure of frames and references that do not give theirs.")
     ] = None,
     gain_db: Annotated[float | None, Option(help="Their gain, likewise.")] = None,
+    index: options.Indices = None,
+    classes: options.Classes = None,
+    mark_class: options.Marks = None,
+    max_angle: options.MaxAngle = None,
+    region: options.Regions = None,
     residual: Annotated[
         bool, Option("--residual", help="Print how far each cube is from explaining its frame.")
     ] = False,
     resume: Annotated[
-        bool, Option("--resume", help="Keep the cubes of the same frames and settings.")
+        bool, Option("--resume", help="Keep the files of the same frames and settings.")
     ] = False,
     overwrite: options.Overwrite = False,
     scheduler: Annotated[
@@ -67,12 +77,13 @@ def reconstruct(
         Option(metavar="ADDRESS", help="Spread the frames over this Dask scheduler's workers."),
     ] = None,
 ) -> None:
-    """Turn frame files or recordings into cubes."""
+    """Turn frame files or recordings into cubes, maps and tables."""
     with Stopper() as stopper, ExitStack() as resources:
         from snapcube.cameras import open_camera
         from snapcube.commands.progress import progress_bar
         from snapcube.core.region import Region
         from snapcube.devices import open_device
+        from snapcube.jobs.analysis import Analysis
         from snapcube.jobs.batch import Batch, Solve, solve_locally
         from snapcube.jobs.inputs import Inputs
         from snapcube.jobs.outputs import Outputs
@@ -96,11 +107,13 @@ def reconstruct(
             show_frames()
             report(info)
 
+        analysis = Analysis(index or (), region or (), classes, mark_class or (), max_angle)
         where = open_device("cpu" if scheduler else device)  # `device` is then the workers'
         named = None if camera is None else open_camera(camera)
         read = partial(Inputs, camera=named, stated=Exposure(exposure_us, gain_db))
         frames, outputs = read(inputs), Outputs(output, suffix)
         outputs.protect([Path(camera).expanduser()] if camera else [])
+        outputs.protect([classes] if classes else [])
         references = References(
             read([dark]) if dark else None,
             read([white]) if white else None,
@@ -113,13 +126,13 @@ def reconstruct(
             Pipeline, device=where, reflectance=reflectance, progress=show_frames, **solver
         )
         setups = Setups(frames, named, references, build, residual)
-        batch = Batch(frames, setups, outputs, overwrite, resume)
+        batch = Batch(frames, setups, outputs, analysis, overwrite, resume)
         show = resources.enter_context(progress_bar())
         for stage in batch.plan(report):
             show(*stage)
         stopper.how_far = batch.how_far
         solve: Solve = solve_locally
-        if scheduler and batch.kept < batch.total:
+        if scheduler and batch.has_frames_to_solve:
             from snapcube.jobs.cluster import on_cluster
 
             identity = output.resolve(), inputs
@@ -130,6 +143,5 @@ def reconstruct(
     print(f"{' and '.join(setups.methods)} on {place}")
     if named and any(frames.recordings):
         print(f"used {named.name} in place of what was recorded with the frames")
-    print(batch.outcome())
-    for line in batch.summary.lines():
+    for line in (*batch.outcome(), *batch.summary.lines()):
         print(line)

@@ -19,6 +19,7 @@ from snapcube.storage.cubes.reading import read_stored
 from snapcube.storage.cubes.stored import StoredCube, check_shape, missing_wavelengths
 from snapcube.storage.cubes.tiff import is_picture
 from snapcube.storage.images.tiff import TIFF_SUFFIXES
+from snapcube.storage.map_files import is_map
 from snapcube.storage.wavelengths import named_wavelengths
 
 __all__ = ["output_files", "read_cube", "read_cube_folder"]
@@ -75,7 +76,8 @@ def _find_cubes(folder: Path, above: set[Path]) -> Iterator[Path]:
     folders = [entry for entry in entries if entry.is_dir()]
     cubes = files + [cube for entry in folders for cube in _find_cubes(entry, above)]
     sets = band_sets(folder)
-    yield from [folder, *cubes] if sets and not _are_previews(sets[0], cubes) else cubes
+    has_bands = sets and not (is_map(sets[0][0]) or _are_previews(sets[0], cubes))
+    yield from [folder, *cubes] if has_bands else cubes
 
 
 def _is_cube_file(path: Path) -> bool:
@@ -83,7 +85,7 @@ def _is_cube_file(path: Path) -> bool:
     if suffix not in _CUBE_SUFFIXES or not path.is_file() or is_map_file(path):
         return False
     # A TIFF that has an ENVI header is read through that.
-    return suffix not in TIFF_SUFFIXES or not (is_picture(path) or header_of(path))
+    return suffix not in TIFF_SUFFIXES or not (is_picture(path) or header_of(path) or is_map(path))
 
 
 def _are_previews(images: list[Path], cubes: list[Path]) -> bool:

@@ -1,4 +1,4 @@
-"""Where a job's cubes go. None takes the name of another, or of a file that the job reads."""
+"""Where a job's files go. None takes the name of another, or of a file that the job reads."""
 
 import unicodedata
 from collections.abc import Collection, Iterable
@@ -11,19 +11,44 @@ from snapcube.storage.cubes.layout import SUFFIXES, map_named_by, output_files
 
 
 class Outputs:
-    """`path` is a folder, or the file of the only cube."""
+    """`path` is a folder, or the file of the only cube. A `suffix` of "none" saves no cubes."""
 
     def __init__(self, path: Path, suffix: str) -> None:
         self.path, self._suffix = path, suffix.lower().lstrip(".")
         self._is_file = path.suffix.lower() in SUFFIXES and not path.is_dir()
         self._renamed: dict[str, str] = {}
         self._inputs: set[tuple[int, int]] = set()
-        output_files(self.target("cube"))
+        self.has_cubes = self._suffix != "none"
+        if self.has_cubes:
+            output_files(self.target("cube"))
+        elif self._is_file:
+            raise SnapcubeError(f"--format none saves no cube, so not {path}; give a folder")
 
     def target(self, name: str) -> Path:
         """The cube of the frame with this name."""
         stem = self._renamed.get(name, name)
         return self.path if self._is_file else self.path / f"{stem}.{self._suffix}"
+
+    def job_file(self, name: str) -> Path:
+        """A file of the whole job, such as a table. Beside a single cube, it takes its stem."""
+        return (
+            self.path.with_name(f"{self.path.stem}.{name}") if self._is_file else self.path / name
+        )
+
+    def maps_place(self, kind: str) -> Path:
+        """The folder of one index's maps or of the classes', or the file of the only one."""
+        return self.job_file(f"{kind}.tif") if self._is_file else self.path / "maps" / kind
+
+    def map_file(self, name: str, kind: str) -> Path:
+        place = self.maps_place(kind)
+        return place if self._is_file else place / f"{self.target(name).stem}.tif"
+
+    def rows_file(self, name: str) -> Path:
+        """Where a frame's rows wait for the tables."""
+        target = self.target(name)
+        if self._is_file:
+            return target.with_name(f".{target.name}.rows.json")
+        return self.path / ".rows" / f"{target.stem}.json"
 
     def assign_names(self, names: Collection[str]) -> None:
         """Each frame's cube gets its name, or if that cannot be, the nearest that is free."""
@@ -42,7 +67,11 @@ class Outputs:
 
     def existing(self, name: str) -> list[Path]:
         """The files that are in the way of this frame's cube."""
-        files = [file for file in output_files(self.target(name)) if file.exists()]
+        return self.in_the_way(output_files(self.target(name)))
+
+    def in_the_way(self, paths: Iterable[Path]) -> list[Path]:
+        """Those that exist. None may be an input, or a folder."""
+        files = [file for file in paths if file.exists()]
         if inputs := [file for file in files if _identity(file) in self._inputs]:
             raise SnapcubeError(f"{inputs[0]} would replace an input; choose another output")
         if folders := [file for file in files if file.is_dir()]:

@@ -17,9 +17,12 @@ from snapcube.storage.arrays import reading
 from snapcube.storage.cubes.layout import map_named_by, output_files
 from snapcube.storage.cubes.reading import read_description
 
+UNPROVEN = "is damaged, or does not say how it was made"
+CHANGED = "has been changed or damaged since it was made"
+
 
 class OutputConflict(SnapcubeError):
-    """A file is in a cube's way, and nothing proves that replacing it would lose nothing."""
+    """A file is in the way, and nothing proves that replacing it would lose nothing."""
 
     def __init__(self, path: Path, cause: str) -> None:
         super().__init__(
@@ -30,7 +33,7 @@ class OutputConflict(SnapcubeError):
 
 def add_checksums(cube: Cube, target: Path) -> None:
     """Those by which `kept_info` knows that it is whole."""
-    cube.info["checksums"] = _checksums(cube.rgb() if _is_png(target) else cube)
+    cube.info["checksums"] = _checksums(cube.rgb() if is_png(target) else cube)
 
 
 def check_orphans(cube: Cube, target: Path) -> None:
@@ -49,25 +52,33 @@ def kept_info(target: Path, wanted: Provenance) -> dict[str, Any] | None:
         info = saved.info if (saved := read_description(target)) else {}
         found = dict(info["made_with"])
     except (SnapcubeError, KeyError, TypeError, ValueError) as error:
-        raise OutputConflict(target, "is damaged, or does not say how it was made") from error
+        raise OutputConflict(target, UNPROVEN) from error
     if not isinstance(checksums := info.get("checksums"), dict):
         raise OutputConflict(target, "is from an earlier snapcube that kept no proof of its input")
-    for key in wanted | found:
-        if found.get(key) != wanted.get(key):
-            then, now = ("none" if each.get(key) is None else each[key] for each in (found, wanted))
-            raise OutputConflict(target, f"was made with another {key} ({then}, and now {now})")
+    check_made_with(target, found, wanted)
     if any(map_named_by(file) in checksums and not file.exists() for file in output_files(target)):
         return None
     try:
-        content = _picture(target) if _is_png(target) else read_cube(target)
+        content = _picture(target) if is_png(target) else read_cube(target)
     except SnapcubeError:
         return None
     if _checksums(content) != checksums:  # someone may have worked on it
-        raise OutputConflict(target, "has been changed or damaged since it was made")
+        raise OutputConflict(target, CHANGED)
     return info
 
 
-def _is_png(target: Path) -> bool:
+def check_made_with(path: Path, found: Provenance, wanted: Provenance) -> None:
+    for key in wanted | found:
+        if found.get(key) != wanted.get(key):
+            then, now = ("none" if each.get(key) is None else each[key] for each in (found, wanted))
+            raise OutputConflict(path, f"was made with another {key} ({then}, and now {now})")
+
+
+def checksum(values: np.ndarray) -> str:
+    return f"{zlib.crc32(np.ascontiguousarray(values).data):08x}"
+
+
+def is_png(target: Path) -> bool:
     return target.suffix.lower() == ".png"
 
 
@@ -82,4 +93,4 @@ def _checksums(content: Cube | np.ndarray) -> dict[str, str]:
         arrays = {"data": content.data, "wavelengths_nm": content.wavelengths_nm, **content.maps}
     else:
         arrays = {"rgb": content}
-    return {name: f"{zlib.crc32(np.ascontiguousarray(a).data):08x}" for name, a in arrays.items()}
+    return {name: checksum(values) for name, values in arrays.items()}
