@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import array_api_strict
 import numpy as np
 import pytest
@@ -64,6 +67,14 @@ def test_a_published_index_is_its_formula_by_name_or_title(name):
     assert "data" not in vars(CUBE), "the bands were never expanded"
 
 
+def test_the_manual_lists_each_index_as_it_is():
+    page = (Path(__file__).parents[2] / "docs/analysis.md").read_text("utf-8")
+    for index in INDICES.values():
+        assert re.search(
+            rf"`{index.name}` .* `{re.escape(index.expression)}` . {index.source}", page
+        )
+
+
 def test_ndvi_agrees_with_spectral_python():
     red, infrared = np.searchsorted(NM, [670, 800]).tolist()
     assert_map(CUBE.index("NDVI"), lambda: spectral.ndvi(BANDS.transpose(1, 2, 0), red, infrared))
@@ -117,7 +128,8 @@ def test_a_large_cube_a_region_and_a_files_bands_give_the_same_map():
     [
         ("NDVI", {"nm": NM[:31]}, "NDVI needs 800 nm, outside this cube's 400 to 700 nm"),
         ("q = R390:420", {}, "q needs 390 to 420 nm, outside"),
-        ("NDRE", {"quantity": "radiance"}, "NDRE needs reflectance"),
+        ("NDRE", {"quantity": "radiance"}, "NDRE needs reflectance.*set its quantity"),
+        ("PRI", {"quantity": "radiance", "info": {"method": "tv"}}, "take a white"),
         ("2 * pri", {"quantity": "radiance"}, "2 \\* pri needs reflectance"),
         ("NDVI = R840 / R670", {"quantity": "radiance"}, "NDVI needs reflectance"),
         ("NDVI", {"info": {"unlit_bands_nm": [790.0, 800.0]}}, "NDVI needs 800 nm, which the lamp"),

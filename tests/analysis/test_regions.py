@@ -31,6 +31,7 @@ def test_a_row_holds_the_means_of_valid_pixels_and_where_they_came_from():
     spectrum = [float(plot[f"{nm} nm"]) for nm in NM]
     np.testing.assert_allclose(spectrum, inside.mean((1, 2)), atol=1e-6)
     assert float(plot["d"]) == pytest.approx((inside[40] - inside[27]).mean(), abs=1e-6)
+    assert float(plot["median d"]) == pytest.approx(np.median(inside[40] - inside[27]), abs=1e-6)
     grey = (angles(inside, classes.spectra) < 25).sum()
     areas = [int(plot[f"pixels of {name}"]) for name in ("grey", "none of them", "not valid")]
     assert areas == [grey, 15 - grey, 5] and 0 < grey < 15

@@ -30,7 +30,7 @@ Regions over time:
 
     regions = Regions({name: region}, indices=(), classes=None)    indices may be text
     readings = regions.measure(cube)            a `Reading` for each region, over its valid pixels
-    reading.name, .region, .valid_pixels, .spectrum, .interval, .indices, .areas
+    reading.name, .region, .valid_pixels, .spectrum, .interval, .indices, .medians, .areas
     rows = region_rows(cube, readings)          a dict for each: its CSV row
     row = area_row(cube, areas)                 the same for a whole frame's classes
     frame_facts(cube)                the camera, calibration, time, exposure, units and flags

@@ -1,4 +1,4 @@
-"""Which of a cube's bands stand for a wavelength, and which of them were measured."""
+"""Which of a cube's bands stand for a wavelength, and what they are worth."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -21,6 +21,13 @@ _GUESSES = {
 def measured_bands(grid: np.ndarray, info: Mapping[str, Any] | None) -> np.ndarray:
     """(B,) bool: false for the bands that the cube marks as a guess."""
     return ~np.any([_listed(grid, info, key) for key in _GUESSES], axis=0)
+
+
+def way_to_reflectance(info: Mapping[str, Any] | None) -> str:
+    """Another program's file does not say what it holds, so it is read as radiance."""
+    if info is None or "method" in info:
+        return "take a white reference, and switch reflectance on"
+    return 'divide it by a white, or if that has been done, set its quantity to "reflectance"'
 
 
 def weights_of(band: Band, grid: np.ndarray, info: Mapping[str, Any] | None) -> np.ndarray:

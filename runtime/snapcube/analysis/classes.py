@@ -8,13 +8,13 @@ from collections.abc import Mapping
 from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BaseModel
 
-from snapcube.analysis.bands import band_samples, measured_bands
+from snapcube.analysis.bands import band_samples, measured_bands, way_to_reflectance
 from snapcube.analysis.maps import as_region, pixel_map
 from snapcube.analysis.names import checked_names
 from snapcube.backends import Array, namespace
@@ -43,7 +43,7 @@ class _Entry(BaseModel):
 
 
 class _Saved(BaseModel):
-    quantity: Literal["radiance", "reflectance"]
+    quantity: str
     max_angle_deg: float
     wavelengths_nm: list[float]
     classes: list[_Entry]
@@ -51,6 +51,12 @@ class _Saved(BaseModel):
 
 class ClassSet:
     """Named spectra, and the largest angle at which a pixel still belongs to one."""
+
+    names: tuple[str, ...]
+    spectra: np.ndarray  # (classes, B), read-only
+    wavelengths_nm: np.ndarray
+    quantity: str
+    max_angle_deg: float
 
     def __init__(
         self,
@@ -131,10 +137,10 @@ class ClassSet:
                 f"measured bands, from {grid[0]:g} to {grid[-1]:g} nm; mark them with this camera"
             )
         if quantity != self.quantity:
-            remedy = "take a white, and use" if quantity == "radiance" else "switch off"
+            remedy = way_to_reflectance(info) if quantity == "radiance" else "switch that off"
             raise SnapcubeError(
                 f"the classes are of {self.quantity}, and this cube holds {quantity}; "
-                f"{remedy} reflectance, or mark them again"
+                f"mark them again, or {remedy}"
             )
         samples = band_samples(known, grid)[used]
         spectra = np.array([np.interp(samples, known, each).mean(1) for each in self.spectra])
@@ -146,7 +152,7 @@ class ClassSet:
     def to_json(self) -> str:
         pairs = zip(self.names, self.spectra.tolist(), strict=True)
         saved = _Saved(
-            quantity=self.quantity,  # type: ignore[arg-type]
+            quantity=self.quantity,
             max_angle_deg=self.max_angle_deg,
             wavelengths_nm=self.wavelengths_nm.tolist(),
             classes=[_Entry(name=name, spectrum=spectrum) for name, spectrum in pairs],

@@ -94,7 +94,8 @@ def parse(text: str, named: Mapping[str, Term]) -> tuple[Term, set[str]]:
 
     def stand_in(found: re.Match[str]) -> str:
         name = f"R{len(bands)}"  # nothing that was typed is still a capital
-        bands[name] = Band(*sorted(float(nm) for nm in (found[3], found[4] or found[3])))
+        ends = float(found[3]), float(found[4] or found[3])
+        bands[name] = Band(min(ends), max(ends))
         return f" {name} "
 
     code = _BAND.sub(stand_in, text).strip()

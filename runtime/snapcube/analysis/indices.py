@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from snapcube.analysis import expressions
-from snapcube.analysis.bands import weights_of
+from snapcube.analysis.bands import way_to_reflectance, weights_of
 from snapcube.analysis.expressions import Band, Term
 from snapcube.analysis.maps import pixel_map
 from snapcube.analysis.names import checked_names
@@ -81,8 +81,8 @@ class Index:
             raise SnapcubeError(f"{self.name} {error}") from error
         if self.needs_reflectance and quantity != "reflectance":
             raise SnapcubeError(
-                f"{self.name} needs reflectance, and this cube holds {quantity}; take a white "
-                "reference, and switch reflectance on"
+                f"{self.name} needs reflectance, and this cube holds {quantity}; "
+                + way_to_reflectance(info)
             )
         return weights
 

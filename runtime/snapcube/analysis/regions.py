@@ -31,6 +31,7 @@ class Reading:
     spectrum: np.ndarray  # (B,) the mean
     interval: np.ndarray | None  # (2, B) its 90% interval, if the cube and the region give one
     indices: dict[str, float]  # the mean of each index's map, by the index's name
+    medians: dict[str, float]  # unlike a mean, not swayed by a few divisions by nearly 0
     areas: dict[str, int]  # as `ClassSet.areas` gives them; empty without classes
 
 
@@ -60,9 +61,11 @@ class Regions:
             spectrum = cube.spectrum(chosen)
             with suppress(SnapcubeError, AttributeError):  # the cube has no uncertainty
                 interval = cube.interval(chosen)
-        indices = {index.name: _mean(index.of(cube, region)) for index in self.indices}
+        indices, medians = {}, {}
+        for index in self.indices:
+            indices[index.name], medians[index.name] = _mean_and_median(index.of(cube, region))
         areas = self.classes.areas(self.classes.of(cube, region), valid) if self.classes else {}
-        return Reading(name, region, count, spectrum, interval, indices, areas)
+        return Reading(name, region, count, spectrum, interval, indices, medians, areas)
 
 
 def parse_indices(given: Iterable[Index | str]) -> tuple[Index, ...]:
@@ -80,6 +83,7 @@ def _mask(cube: Cube, region: Region) -> np.ndarray:
     return mask
 
 
-def _mean(values: np.ndarray) -> float:
-    defined = values[~np.isnan(values)]
-    return float(defined.mean(dtype=np.float64)) if defined.size else math.nan
+def _mean_and_median(values: np.ndarray) -> tuple[float, float]:
+    if not (defined := values[~np.isnan(values)]).size:
+        return math.nan, math.nan
+    return float(defined.mean(dtype=np.float64)), float(np.median(defined))

@@ -61,9 +61,11 @@ def region_rows(cube: Cube, readings: Iterable[Reading]) -> list[Row]:
             for prefix, values in (("", reading.spectrum), ("low ", low), ("high ", high))
             for band, value in zip(bands, values, strict=True)
         }
-        if taken := reading.indices.keys() & {*row, *spectra}:
+        medians = {f"median {name}": _number(v) for name, v in reading.medians.items()}
+        if taken := reading.indices.keys() & {*row, *medians, *spectra}:
             raise SnapcubeError(f"the table has a column {taken.pop()!r}; rename that index")
-        rows.append(row | {name: _number(v) for name, v in reading.indices.items()} | spectra)
+        means = {name: _number(value) for name, value in reading.indices.items()}
+        rows.append(row | means | medians | spectra)
     return rows
 
 

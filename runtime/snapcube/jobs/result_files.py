@@ -110,9 +110,7 @@ class ResultFiles:
     def save(self, cube: Cube, results: Results) -> None:
         info = {key: value for key, value in cube.info.items() if key != "checksums"}
         name, maps = info["source"], self._map_files(info["source"])
-        if self._has_new_classes and self.analysis.classes:
-            self.analysis.classes.save(self._classes_file, self._overwrite)
-            self._has_new_classes = False
+        self._save_new_classes()
         rows = {VERSION_ENTRY: VERSION, "analysis": self._settings, "info": info}
         # Whatever is in the way has been proven to be this frame's, or may be overwritten.
         with atomic_paths([self._outputs.rows_file(name), *maps.values()], True) as (
@@ -129,7 +127,10 @@ class ResultFiles:
     def write_tables(self, names: Iterable[str]) -> None:
         """Of those frames that have their rows, in this order."""
         names = [name for name in names if name in self._with_rows]
-        for key, path in self._tables.items() if names else ():
+        if not names:
+            return
+        self._save_new_classes()
+        for key, path in self._tables.items():
             # Recordings of different cameras have different bands.
             blank = dict.fromkeys(column for row in self._rows(key, names) for column in row)
             with (
@@ -138,6 +139,11 @@ class ResultFiles:
             ):
                 for row in self._rows(key, names):
                     log.write([blank | row])
+
+    def _save_new_classes(self) -> None:
+        if self._has_new_classes and self.analysis.classes:
+            self.analysis.classes.save(self._classes_file, self._overwrite)
+            self._has_new_classes = False
 
     def _rows(self, table: str, names: list[str]) -> Iterator[Row]:
         for name in names:

@@ -27,6 +27,7 @@ def data_array(data: np.ndarray, maps: dict[str, np.ndarray], description: str) 
     """The maps are coordinates, so that they follow each crop."""
     saved, (_, height, width) = json.loads(description), data.shape
     quantity, info = saved["quantity"], saved["info"]
+    maps = {"valid": np.ones((height, width), bool)} | maps  # so that any cubes can be stacked
     wavelength = {"units": "nm", "standard_name": "radiation_wavelength"}
     coordinates = {
         "wavelength": ("wavelength", saved["wavelengths_nm"], wavelength),
