@@ -83,7 +83,8 @@ class Analysis:
     def settings(self) -> dict[str, Any]:
         """All that decides the rows of a cube."""
         regions = [[name, str(region)] for name, region in self._regions.items()]
-        return {"maps": list(self.maps.values()), "regions": regions}
+        maps = [facts for key, facts in self.maps.items() if regions or key == CLASSES]
+        return {"maps": maps, "regions": regions}
 
     def mark(self, cube: Cube) -> None:
         angle = DEFAULT_MAX_ANGLE_DEG if self._max_angle_deg is None else self._max_angle_deg

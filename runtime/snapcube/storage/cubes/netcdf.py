@@ -23,6 +23,11 @@ _LONG_NAMES = {
 }
 
 
+class _Memory(io.BytesIO):
+    def close(self) -> None:
+        """The xarray of Python 3.10 closes what it has written to."""
+
+
 def data_array(data: np.ndarray, maps: dict[str, np.ndarray], description: str) -> Any:
     """The maps are coordinates, so that they follow each crop."""
     saved, (_, height, width) = json.loads(description), data.shape
@@ -49,8 +54,8 @@ def data_array(data: np.ndarray, maps: dict[str, np.ndarray], description: str) 
 
 def write_netcdf(path: Path, data: np.ndarray, maps: dict[str, np.ndarray], text: str) -> None:
     _extra("h5netcdf")
-    # HDF5 cannot recover from a full disk, so the file is made in memory.
-    data_array(data, maps, text).to_netcdf(memory := io.BytesIO(), engine="h5netcdf")
+    # In memory, so that a full disk fails a plain write and never leaves HDF5 with an open file.
+    data_array(data, maps, text).to_netcdf(memory := _Memory(), engine="h5netcdf")
     path.write_bytes(memory.getbuffer())
 
 
