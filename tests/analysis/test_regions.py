@@ -1,12 +1,11 @@
 import csv
 import io
-import resource
-import signal
 
 import numpy as np
 import pytest
 
 from analysis.cubes import NM, angles, known_cube
+from full_disk import full_disk
 from snapcube import SnapcubeError
 from snapcube.analysis import ClassSet, CsvLog, Regions, csv_text, region_rows
 
@@ -87,14 +86,8 @@ def test_a_log_holds_whole_frames_even_when_the_disk_fills(tmp_path):
     rows, path = rows_of(Regions({"a": "0,1,2,2", "b": "3,3,1,1"})), tmp_path / "new" / "log.csv"
     with CsvLog(path) as log:
         log.write(rows)
-        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-        assert signal.getsignal(signal.SIGXFSZ) is signal.SIG_IGN
-        resource.setrlimit(resource.RLIMIT_FSIZE, (log.size + 100, limits[1]))
-        try:
-            with pytest.raises(SnapcubeError, match="free space"):
-                log.write(rows)
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        with pytest.raises(SnapcubeError, match="free space"), full_disk(log.size + 100):
+            log.write(rows)
         log.write(rows)
         with pytest.raises(SnapcubeError, match="start a new log"):
             log.write(rows_of(Regions({"a": "0,1,2,2"}, ["NDVI"])))

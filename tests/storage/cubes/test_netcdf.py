@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import rasterio
 
+from full_disk import full_disk
 from snapcube import Cube, SnapcubeError, read_cube
 from storage.cubes.test_saving import DATA, FIXTURES, INFO, MAPS, NM, assert_same
 
@@ -46,6 +47,12 @@ def test_what_xarray_has_cut_and_turned_reads_right(tmp_path):
 def test_a_single_band_comes_back(tmp_path):
     (cube := Cube.from_bands(DATA[:1, :1], NM[:1])).save(tmp_path / "c.NC")
     assert_same(read_cube(tmp_path / "c.NC"), cube)
+
+
+def test_a_full_disk_is_an_error_and_leaves_nothing(tmp_path):
+    with pytest.raises(SnapcubeError, match="free space"), full_disk(5000):
+        CUBE.save(tmp_path / "c.nc")
+    assert not list(tmp_path.iterdir())
 
 
 def test_format_1_opens_without_the_extra_and_saving_names_it(tmp_path, monkeypatch):

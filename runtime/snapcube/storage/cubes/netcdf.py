@@ -23,11 +23,6 @@ _LONG_NAMES = {
 }
 
 
-class _Memory(io.BytesIO):
-    def close(self) -> None:
-        """The xarray of Python 3.10 closes what it has written to."""
-
-
 def data_array(data: np.ndarray, maps: dict[str, np.ndarray], description: str) -> Any:
     """The maps are coordinates, so that they follow each crop."""
     saved, (_, height, width) = json.loads(description), data.shape
@@ -53,9 +48,11 @@ def data_array(data: np.ndarray, maps: dict[str, np.ndarray], description: str) 
 
 
 def write_netcdf(path: Path, data: np.ndarray, maps: dict[str, np.ndarray], text: str) -> None:
-    _extra("h5netcdf")
-    # In memory, so that a full disk fails a plain write and never leaves HDF5 with an open file.
-    data_array(data, maps, text).to_netcdf(memory := _Memory(), engine="h5netcdf")
+    """It is made in memory, since HDF5 crashes the process when a disk fills."""
+    dataset, memory = data_array(data, maps, text).to_dataset(), io.BytesIO()
+    # Given memory, the `to_netcdf` of Python 3.10's xarray would write netCDF-3.
+    with _extra("h5netcdf").File(memory, "w") as file:
+        dataset.dump_to_store(_extra("xarray").backends.H5NetCDFStore(file))
     path.write_bytes(memory.getbuffer())
 
 
