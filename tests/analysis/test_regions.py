@@ -50,6 +50,15 @@ def test_a_row_holds_the_means_of_valid_pixels_and_where_they_came_from():
     assert (edge["valid_pixels"], edge["d"], edge["400 nm"]) == ("0", "", "")
 
 
+def test_a_row_holds_the_interval_of_the_valid_pixels():
+    uncertainty = np.where(CUBE.valid, 61 * 0.01**2, 99).astype("f4")  # 0.01 in each band
+    [row] = rows_of(Regions({"plot": "2,0,5,4"}), known_cube(uncertainty=uncertainty)[0])
+    mean = BANDS[:, 1:4, 2:7].mean((1, 2))
+    for end, sign in (("low", -1), ("high", 1)):
+        bounds = [row[f"{end} {nm} nm"] for nm in NM]
+        np.testing.assert_allclose(bounds, mean + sign * 1.645 * 0.01, atol=1e-4)
+
+
 @pytest.mark.parametrize("name", ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =A1", "a;=A1", 'a;"=A1'])
 def test_no_name_can_pass_for_a_formula_whatever_the_separator(name):
     cube, _ = known_cube(info={"source": name, "camera": f"x\r\t{name}"})

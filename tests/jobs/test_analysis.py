@@ -59,6 +59,8 @@ def test_maps_and_tables_are_those_of_the_cubes(monkeypatch, capsys):
         np.testing.assert_allclose(saved, ratio, rtol=1e-5)
         assert float(top["R650 / R500"]) == pytest.approx(ratio[:8, 4:12].mean(), rel=1e-5)
         assert float(top["550 nm"]) == pytest.approx(cube.data[15, :8, 4:12].mean(), rel=1e-5)
+        bounds = [float(top[f"{end} 550 nm"]) for end in ("low", "high")]
+        assert bounds == pytest.approx(cube.interval(np.s_[:8, 4:12])[:, 15], rel=1e-5)
         with tifffile.TiffFile(f"cubes/maps/classes/{frame:09}.tif") as tiff:
             labels, valid = (page.asarray() for page in tiff.pages)
             assert json.loads(tiff.pages.first.description)["classes"] == ["wall"]

@@ -59,7 +59,7 @@ class Regions:
         if count:
             chosen = region.window if count == valid.size else _mask(cube, region)
             spectrum = cube.spectrum(chosen)
-            with suppress(SnapcubeError, AttributeError):  # the cube has no uncertainty
+            with suppress(SnapcubeError):  # the cube has no uncertainty
                 interval = cube.interval(chosen)
         indices, medians = {}, {}
         for index in self.indices:
