@@ -35,8 +35,7 @@ def jobs() -> Iterator[tuple[str, str, tuple[int, int]]]:
     for camera in CAMERAS:
         sizes = sorted([SMALL, LARGE, *MORE_SIZES.get(camera, OTHER_SIZES)], key=math.prod)
         for method in METHODS:
-            if (camera, method) != ("array", "guided"):  # it has no denoiser
-                yield from ((camera, method, shape) for shape in sizes)
+            yield from ((camera, method, shape) for shape in sizes)
 
 
 def raw_frame(camera: str, shape: tuple[int, int]) -> np.ndarray:

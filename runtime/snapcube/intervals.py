@@ -43,7 +43,7 @@ class ErrorShape(BaseModel):
 
     def mixed(self, matrix: np.ndarray) -> tuple["ErrorShape", float]:
         """After a (B, B) matrix multiplies the spectra; and the factor on the whole error."""
-        variances = np.square(matrix) @ self.bands
+        variances = np.square(matrix) @ self.bands / sum(self.bands)
         return self.model_copy(update={"bands": _shares(variances)}), float(variances.sum())
 
     def half_widths(self, uncertainty: np.ndarray) -> np.ndarray:

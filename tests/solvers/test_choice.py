@@ -36,7 +36,7 @@ def test_the_default_needs_no_model(caplog):
 @pytest.mark.parametrize(("lead", "default"), [(1, "network"), (0, "tv"), (-1, "tv")])
 def test_a_named_network_runs_unless_it_clearly_loses_the_trial(monkeypatch, lead, default):
     def scored(solver, *_):
-        return 25 if isinstance(solver, choice.TvSolver) else 25 + lead
+        return 25 if isinstance(solver.solver, choice.TvSolver) else 25 + lead
 
     monkeypatch.setattr(choice, "_trial_psnr", scored)
     other = replace(LENS, noise_sigma=2 * LENS.noise_sigma)

@@ -22,7 +22,7 @@ def build(
     from snapcube.core.errors import SnapcubeError
     from snapcube.devices import gpu_engine, open_cuda
     from snapcube.engines.cache import cache_folder
-    from snapcube.models.folder import Model
+    from snapcube.models.folder import SHARED_DENOISER, Model
     from snapcube.pipeline import Pipeline
 
     shape, opened = options.frame_shape(size), open_camera(camera)
@@ -37,7 +37,11 @@ def build(
             "install it as docs/gpu.md says"
         ) from error
     chosen = Model.open(model) if model else Model.bundled(opened.optics.default_model)
-    runs = _runs(chosen.manifest, method, samples, stride) if chosen else {}
+    shared = Model.bundled(SHARED_DENOISER)
+    denoiser = chosen and chosen.manifest.denoiser
+    if not denoiser and shared and not shared.incompatibility(opened.optics):
+        denoiser = shared.manifest.denoiser
+    runs = _runs(chosen.manifest.network, denoiser, method, samples, stride) if chosen else {}
     if not runs:
         raise SnapcubeError("there is no network to build; name a model and a method that has one")
     for label, settings in runs.items():
@@ -48,13 +52,13 @@ def build(
 
 
 def _runs(
-    manifest: Any, method: str | None, samples: int | None, stride: int | None
+    network: Any, denoiser: Any, method: str | None, samples: int | None, stride: int | None
 ) -> dict[str, dict[str, Any]]:
     """The settings of a pipeline that use each graph."""
     runs: dict[str, dict[str, Any]] = {}
-    if manifest.network:
-        runs[manifest.network.graph] = {"method": "network"}
-    if denoiser := manifest.denoiser:
+    if network:
+        runs[network.graph] = {"method": "network"}
+    if denoiser:
         guided = {"method": "guided", "samples": samples, "stride": stride}
         runs[denoiser.graph] = guided
         if denoiser.vjp_graph:

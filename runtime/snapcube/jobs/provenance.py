@@ -38,6 +38,7 @@ def pipeline_provenance(pipeline: Pipeline) -> Provenance:
     """All that a new pipeline does to a frame, but for its device's rounding."""
     camera, choice = pipeline.camera, pipeline.choice
     sampling = {"seed": choice.seed} | choice.sampling.model_dump()
+    sampling |= {"second_model": choice.partner.fingerprint} if choice.partner else {}
     return {
         "version": version("snapcube"),
         "camera": (camera.calibration() if camera.has_sensor else camera.optics).fingerprint,

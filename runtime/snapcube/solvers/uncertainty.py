@@ -16,6 +16,8 @@ from snapcube.solvers.base import Solution, Solver
 
 _BIN = 4  # pixels; what is finer counts as detail
 _BEYOND_BASIS = 2e-4  # of a spectrum's power
+# Real spectra stray further at the ends of a range than a Gaussian prior allows.
+_END_ERROR, _END_NM = 2.0, 12.0
 _GUESSED = 4.0  # times the squared error, where a pixel is not valid
 
 
@@ -25,7 +27,7 @@ class WithUncertainty(Solver):
     with the detail that the cube shows there. `spread` is how a method's errors compare."""
 
     def __init__(self, solver: Solver, optics: Optics, prior: Prior, spread: Spread) -> None:
-        self._solver, self._scale = solver, spread.scale
+        self.solver, self._scale = solver, spread.scale
         self.basis, self.has_memory = solver.basis, solver.has_memory
         prior = prior.on_grid(optics.wavelengths_nm)
         posterior, basis = optics.posterior(prior), prior.basis
@@ -33,7 +35,9 @@ class WithUncertainty(Solver):
             np.einsum("bk,skl,bl->sb", basis, part, basis) for part in posterior[:3]
         )
         unseen = unseen + _BEYOND_BASIS * scene
-        self.error_shape = ErrorShape.of(unseen + noise, spread.width)
+        nm = optics.wavelengths_nm
+        at_ends = 1 + _END_ERROR * np.exp(-np.minimum(nm - nm[0], nm[-1] - nm) / _END_NM)
+        self.error_shape = ErrorShape.of((unseen + noise) * at_ends, spread.width)
         # The first coefficient stands for brightness. This much of its power is in the estimate.
         shown = (posterior.prior - posterior.error)[:, 0, 0].clip(1e-30)
         self._detail, self._colour = unseen[0].sum() / shown[0], unseen[1:].sum() / shown[1:].sum()
@@ -43,14 +47,14 @@ class WithUncertainty(Solver):
 
     @property
     def progress(self) -> Any:
-        return self._solver.progress
+        return self.solver.progress
 
     @progress.setter
     def progress(self, listener: Any) -> None:
-        self._solver.progress = listener
+        self.solver.progress = listener
 
     def solve(self, measurement: Measurement, memory: Any = None) -> Solution:
-        solution = self._solver.solve(measurement, memory)
+        solution = self.solver.solve(measurement, memory)
         if solution.uncertainty is None:
             return replace(solution, uncertainty=self._from_optics(solution.coefficients))
         return replace(solution, uncertainty=self._scale * solution.uncertainty)

@@ -12,6 +12,7 @@ from snapcube.colour import srgb_matrix
 from snapcube.models.folder import Model
 from snapcube.solvers.admm import Admm
 from snapcube.solvers.network.unrolled import unrolled_round
+from snapcube.synthetic.spectra import random_reflectances
 from truth import capture
 
 torch = pytest.importorskip("torch")
@@ -20,14 +21,15 @@ from snapcube_export.training.architectures import build, load_network  # noqa: 
 from snapcube_export.training.data.metamers import Metamers  # noqa: E402
 from snapcube_export.training.data.photos import read_photo_folder  # noqa: E402
 from snapcube_export.training.data.replay import Replay  # noqa: E402
-from snapcube_export.training.data.scenes import SceneSampler  # noqa: E402
+from snapcube_export.training.data.scenes import Mix, SceneSampler  # noqa: E402
 from snapcube_export.training.tensors import engine_in_vmap, start_batch  # noqa: E402
 
 NM = np.arange(400, 701, 10, dtype=np.float32)
+SURFACES = random_reflectances(2000, NM, np.random.default_rng(0))
 
 
 def test_metamers_keep_the_colour_and_differ_at_each_use():
-    rng, lift = np.random.default_rng(0), Metamers([], NM)
+    rng, lift = np.random.default_rng(0), Metamers([], SURFACES, NM)
     rgb = rng.uniform(0.15, 0.6, (3, 16, 16)).astype(np.float32)
     first, second = (lift(torch.tensor(rgb), rng).numpy() for _ in range(2))
     for cube in (first, second):
@@ -41,14 +43,14 @@ def test_metamers_take_after_the_measured_spectra():
     ripple = 1 + 0.3 * np.cos(NM / 10)
     colours = np.random.default_rng(0).uniform(-0.5, 0.5, (40, 40))
     cube = (ripple[:, None, None] * (1 + np.linspace(-1, 1, 31)[:, None, None] * colours)) / 3
-    lift, rng = Metamers([cube.astype(np.float32)], NM), np.random.default_rng(0)
+    lift, rng = Metamers([cube.astype(np.float32)], SURFACES, NM), np.random.default_rng(0)
     spectrum = lift(torch.full((3, 8, 8), 0.3), rng).mean((1, 2))
     assert np.corrcoef(spectrum, ripple)[0, 1] > 0.8
 
 
 def test_scenes_show_the_photographs():
     stripes = np.broadcast_to(np.uint8([40, 220]).repeat(8)[np.arange(64) % 16], (3, 64, 64))
-    scenes, rng = SceneSampler([], NM, (1, 1), photos=[stripes.copy()]), np.random.default_rng(0)
+    scenes, rng = SceneSampler([], NM, Mix((1, 1)), [stripes.copy()]), np.random.default_rng(0)
     drawn = [scenes(32, rng).sum(0).numpy() for _ in range(20)]
     # A plain stripe is even along one axis, but for the drift of its metamers.
     evenness = [sorted(np.abs(np.diff(one, axis=a)).mean() for a in (0, 1)) for one in drawn]

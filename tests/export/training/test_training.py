@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from unittest.mock import ANY
 
 import numpy as np
 import onnx
@@ -71,6 +72,7 @@ def test_an_interrupted_run_resumes_and_learns(tmp_path):
         (MASKED, "refiner", TINY),
         (MASKED, "multiresolution", {"width": 8}),
         (random_optics(3, 14, 5), "unrolled", TINY | {"stages": 2, "iterations": 2}),
+        (random_optics(3, 14, 5), "recurrent", TINY | {"stages": 3, "iterations": 2}),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -104,7 +106,9 @@ def test_the_papers_network_runs_through_the_same_pipeline(tmp_path):
     model = train(replace(plan, photos=tmp_path, batch=3))
     trained_on = model.manifest.trained_on
     assert (trained_on["scenes"], trained_on["photos"]) == (["paint"], ["sand.jpg"])
-    assert trained_on["recipe"] == {"seed": 0, "batch": 3, "rate": 0.001, "keep": 0}
+    recipe = {"seed": 0, "batch": 3, "rate": 0.001, "keep": 0, "mix": ANY}
+    assert trained_on["recipe"] == recipe
+    assert trained_on["cpu_hours"] < 0.1
     views = capture(OPTICS, (24, 48))[0]  # too small to be lined up first
     level = 2 * np.mean(views**4) ** 0.25
     with torch.no_grad():

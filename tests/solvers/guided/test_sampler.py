@@ -73,7 +73,7 @@ def test_uncertainty_is_the_variance_of_the_samples_summed_over_bands(model):
     cubes = [pipeline(model, samples=n, steps=3).reconstruct(VIEWS) for n in (1, 2, 3)]
     sums = [n * cube.coefficients for n, cube in enumerate(cubes, start=1)]
     samples = np.diff(sums, axis=0, prepend=0)
-    assert cubes[0].uncertainty is None
+    assert cubes[0].uncertainty.min() > 0  # one sample has no variance, so the optics give it
     assert cubes[2].uncertainty == pytest.approx(samples.var(0, ddof=1).sum(0), abs=1e-5)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from snapcube.core.errors import SnapcubeError
-from snapcube.models.folder import Model
+from snapcube.models.folder import SHARED_DENOISER, Model
 from snapcube.pipeline import Pipeline
 from snapcube.service.loop.captures import Result
 from snapcube.service.loop.configured import open_pipeline
@@ -28,9 +28,10 @@ def _denoising_model(live: Reconstructor) -> Path | None:
     config, optics = live.config, live.camera.optics
     if config.refine_model or (config.model and Model.open(config.model).manifest.denoiser):
         return config.refine_model or config.model
-    bundled = Model.bundled(optics.default_model)
-    if bundled and bundled.manifest.denoiser and not bundled.incompatibility(optics):
-        return None
+    network = Model.open(config.model) if config.model else Model.bundled(optics.default_model)
+    models = network, Model.bundled(SHARED_DENOISER)
+    if all(model and not model.incompatibility(optics) for model in models):
+        return config.model
     raise SnapcubeError("Refine has no denoiser for this camera; train one, and set refine_model")
 
 
