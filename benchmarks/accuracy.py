@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from snapcube import Pipeline, SnapcubeError
+from snapcube import Pipeline
 from snapcube.backends.host import shrink
-from snapcube.cameras import bundled_names, open_camera
+from snapcube.cameras import open_camera
 from snapcube.evaluation import trials
 from snapcube.formats.cubes import read_cube_folder
 from snapcube.metrics import psnr, sam
@@ -20,28 +20,23 @@ from snapcube.models.prior import Prior
 from snapcube.optics.mosaic import BAYER_CELLS, Demosaic, mosaicked
 from snapcube.solvers.choice import METHODS
 
+CAMERAS = "array", "lens", "lens_rgb", "rgb", "cassi"
 NOISE_FACTORS = 0.3, 1, 3, 10, 30
 
 
 def scores(pipeline, scenes, prepare=lambda views: views):
-    """PSNR, SAM and, where there is an uncertainty, its correlation with the squared error."""
-    cubes = []
+    """PSNR and SAM."""
+    optics = pipeline.camera.optics
+    pairs = trials(lambda views: pipeline.reconstruct(prepare(views)).data, optics, scenes)
+    return np.mean([(psnr(*pair), sam(*pair)) for pair in pairs], axis=0)
 
-    def reconstruct(views):
-        cubes.append(pipeline.reconstruct(prepare(views)))
-        return cubes[-1].data
 
-    pairs = list(trials(reconstruct, pipeline.camera.optics, scenes))
-    decibels, angle = np.mean([(psnr(*pair), sam(*pair)) for pair in pairs], axis=0)
-    if cubes[0].uncertainty is None:
-        return decibels, angle, None
-    errors = np.concatenate([((found - truth) ** 2).sum(0).ravel() for found, truth in pairs])
-    uncertainties = np.concatenate([cube.uncertainty.ravel() for cube in cubes])
-    return (
-        decibels,
-        angle,
-        (np.corrcoef(errors, uncertainties)[0, 1], uncertainties.mean() / errors.mean()),
-    )
+def scenes_for(folder, cameras):
+    """Each camera with its scenes, which are halved for all but the array, as in the papers."""
+    nm = np.arange(400, 701, 10)
+    whole = read_cube_folder(folder, nm, nm)
+    halved = {name: shrink(scene, 2) for name, scene in whole.items()}
+    return [(camera, whole if camera == "array" else halved) for camera in cameras]
 
 
 def row(*cells):
@@ -55,17 +50,8 @@ def by_method(camera, scenes):
         demosaic = Demosaic(optics, Prior.load(), cell)
         inputs[", Bayer"] = lambda views: demosaic(mosaicked(cell, views))
     for label, prepare in inputs.items():
-        cells, uncertainty = [], ""
-        for method in METHODS:
-            try:
-                decibels, angle, found = scores(Pipeline(camera, method), scenes, prepare)
-            except SnapcubeError:
-                cells.append("No denoiser")
-                continue
-            cells.append(f"{decibels:.2f}, {angle:.3f}")
-            if found and method == "network":
-                uncertainty = "{:.2f}, {:.2f}".format(*found)
-        row(f"`{camera}`{label}", *cells, uncertainty)
+        found = (scores(Pipeline(camera, method), scenes, prepare) for method in METHODS)
+        row(f"`{camera}`{label}", *("{:.2f}, {:.3f}".format(*each) for each in found))
 
 
 def by_noise(camera, scenes):
@@ -81,21 +67,18 @@ def by_noise(camera, scenes):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenes", type=Path)
-    parser.add_argument("--cameras", nargs="+", default=bundled_names())
+    parser.add_argument("--cameras", nargs="+", default=CAMERAS)
     arguments = parser.parse_args()
-    whole = read_cube_folder(
-        arguments.scenes, open_camera("array").optics.wavelengths_nm, np.arange(400, 701, 10)
-    )
-    halved = {name: shrink(scene, 2) for name, scene in whole.items()}
+    cameras = scenes_for(arguments.scenes, arguments.cameras)
     tables = {
-        by_method: ["Camera", *(f"`{method}`" for method in METHODS), "Uncertainty"],
+        by_method: ["Camera", *(f"`{method}`" for method in METHODS)],
         by_noise: ["Camera", "Its noise", *(f"× {factor}" for factor in NOISE_FACTORS)],
     }
     for table, titles in tables.items():
         row(*titles)
         print("|---" * len(titles) + "|")
-        for camera in arguments.cameras:
-            table(camera, whole if camera == "array" else halved)
+        for camera, scenes in cameras:
+            table(camera, scenes)
         print()
 
 

@@ -23,6 +23,7 @@ _REGIONS = 40  # of each size, in each scene
 class Score:
     psnr: float
     sam: float
+    pearson: float  # of the squared error and the predicted one, over all pixels
     error_ratio: float  # the mean squared error, over the predicted one
     misses: np.ndarray  # (scenes, sides, regions, B): a region's errors, over its half-widths
     width: float  # that those half-widths had
@@ -35,17 +36,19 @@ class Score:
 
 
 def score(pipeline: Pipeline, examples: Examples) -> Score:
-    rows, misses, rng = [], [], np.random.default_rng(0)
+    rows, maps, misses, rng = [], [], [], np.random.default_rng(0)
     for cube, truth, scored in results(pipeline, examples):
         assert cube.uncertainty is not None
         found, known = (bands[:, scored][:, None] for bands in (cube.data, truth))
-        ratio = np.square(found - known).sum(0).mean() / cube.uncertainty[scored].mean()
+        maps.append(np.stack([np.square(found - known).sum(0)[0], cube.uncertainty[scored]]))
         white = max(known.max(), 1e-30) if examples.pairs else 1  # a pair has any exposure
-        rows.append((psnr(found / white, known / white), sam(found, known), ratio))
+        rows.append((psnr(found / white, known / white), sam(found, known)))
         shape = ErrorShape.held_in(cube.info, len(truth))
         misses.append([[*_misses(cube, shape, truth, scored, n, rng)] for n in REGION_SIDES])
-    decibels, angle, ratio = map(fmean, zip(*rows, strict=True))
-    return Score(decibels, angle, ratio, np.array(misses), shape.width)
+    decibels, angle = map(fmean, zip(*rows, strict=True))
+    pooled = np.hstack(maps)
+    pearson, ratio = float(np.corrcoef(pooled)[0, 1]), float(np.divide(*pooled.mean(1, float)))
+    return Score(decibels, angle, pearson, ratio, np.array(misses), shape.width)
 
 
 def results(

@@ -38,15 +38,14 @@ class Judge:
         """Writes the scores into the model's manifest."""
         model, start = Model.open(self._plan.output), self._plan.start
         found, line = self._score(camera, model.folder)
-        spread = found.corrected(model.manifest.spread)
-        if (
-            start and not self._is_real
-        ):  # generated scenes say less of real ones than the start knew
-            spread = Model.open(start).manifest.spread
+        spreads = dict(Model.open(start).manifest.spreads) if start else {}
+        # Generated scenes say less about real ones than the start knew.
+        if self._is_real or not spreads:
+            spreads[camera.optics.kind] = found.corrected(model.spread(camera.optics))
         scores = {"on": self._examples.names}
         scores |= {"before": _figures(self._before), "after": _figures(found)}
         amend_manifest(
-            model, spread=spread, trained_on=model.manifest.trained_on | {"scores": scores}
+            model, spreads=spreads, trained_on=model.manifest.trained_on | {"scores": scores}
         )
         before, after = (round(each.sam, _DIGITS) for each in (self._before, found))
         if after <= before:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from snapcube.core.errors import SnapcubeError
 from snapcube.core.validation import validated
-from snapcube.models.manifest import FORMAT_VERSION, Conditional, Manifest
+from snapcube.models.manifest import FORMAT_VERSION, Conditional, Manifest, Spread
 from snapcube.models.prior import Prior
 from snapcube.optics import Optics
 from snapcube.storage.text import read_text
@@ -78,6 +78,11 @@ class Model:
     def shares_denoiser(self) -> bool:
         """Whether its denoiser starts from the estimate of another model's network."""
         return isinstance(self.manifest.denoiser, Conditional)
+
+    def spread(self, optics: Optics) -> Spread:
+        """As measured on this kind of camera, or else on the first."""
+        spreads = self.manifest.spreads
+        return spreads.get(optics.kind) or next(iter(spreads.values()), Spread())
 
     def incompatibility(self, optics: Optics) -> str | None:
         """Why the model cannot serve these optics, if it cannot."""

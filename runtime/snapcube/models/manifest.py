@@ -185,4 +185,4 @@ class Manifest(Section):
     optics: str = ""  # the fingerprint of the optics that it was trained for
     trained_on: dict[str, Any] = Field(default_factory=dict)
     checksums: dict[FileName, str] = Field(default_factory=dict)  # SHA-256
-    spread: Spread = Spread()
+    spreads: dict[str, Spread] = Field(default_factory=dict)  # by kind of camera

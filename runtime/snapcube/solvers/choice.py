@@ -53,25 +53,27 @@ class Choice:
     def denoiser(self) -> Model | None:
         return self.model if self.model and self.model.manifest.denoiser else self.partner
 
-    def solver(self, optics: Optics, device: Device) -> WithUncertainty:
-        if self.model is None:
-            solver = (TvSolver if self.method == "tv" else LinearSolver)(optics, Prior.load())
-            return WithUncertainty(solver, optics, Prior.load(), _SPREADS[self.method])
-        if self.method == "guided":
-            return self._guided(optics, device)
-        solver = network_solver(optics, self.model, device)
-        return WithUncertainty(solver, optics, _prior(self.model), self.model.manifest.spread)
+    @property
+    def network(self) -> Model | None:
+        return self.partner if self.model and self.model.shares_denoiser else self.model
 
-    def _guided(self, optics: Optics, device: Device) -> WithUncertainty:
+    def spread(self, optics: Optics) -> Spread:
+        last = self.denoiser if self.method == "guided" else self.model
+        return last.spread(optics) if last else _SPREADS[self.method]
+
+    def solver(self, optics: Optics, device: Device) -> WithUncertainty:
+        if (model := self.network) is None:
+            solver = (TvSolver if self.method == "tv" else LinearSolver)(optics, Prior.load())
+            return WithUncertainty(solver, optics, Prior.load(), self.spread(optics))
+        if self.method != "guided":
+            solver = network_solver(optics, model, device)
+            return WithUncertainty(solver, optics, _prior(model), self.spread(optics))
         from snapcube.solvers.guided import GuidedSolver
 
-        model, network = self.denoiser, None
-        assert model is not None
-        first, spread = self.partner if model is self.model else self.model, model.manifest.spread
-        if first:
-            network, spread = uncorrected_network(optics, first, device), first.manifest.spread
-        guided = GuidedSolver(optics, model, device, self.sampling, self.seed, network)
-        return WithUncertainty(guided, optics, _prior(model), spread)
+        assert self.denoiser is not None
+        first = uncorrected_network(optics, model, device) if self.partner else None
+        guided = GuidedSolver(optics, self.denoiser, device, self.sampling, self.seed, first)
+        return WithUncertainty(guided, optics, _prior(self.denoiser), self.spread(optics))
 
 
 def uncorrected_network(optics: Optics, model: Model, device: Device) -> Solver:

@@ -18,7 +18,7 @@ _BIN = 4  # pixels; what is finer counts as detail
 _BEYOND_BASIS = 2e-4  # of a spectrum's power
 # Real spectra stray further at the ends of a range than a Gaussian prior allows.
 _END_ERROR, _END_NM = 2.0, 12.0
-_GUESSED = 4.0  # times the squared error, where a pixel is not valid
+_GUESSED = 3.0  # times the squared error, where a pixel is not valid
 
 
 class WithUncertainty(Solver):

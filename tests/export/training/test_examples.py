@@ -113,7 +113,7 @@ def copy_of(name, folder):
 
 def test_scores_on_held_out_cubes_put_the_uncertainty_right(tmp_path, cubes):
     model = copy_of("rgb", tmp_path / "m")
-    amend_manifest(model, spread=Spread(scale=40, width=9))
+    amend_manifest(model, spreads={"rgb": Spread(scale=40, width=9)})
     plan = run.Plan("rgb", model.folder, Budget(steps=1), cubes, start=model.folder)
     judge = verdict.Judge(plan, None)
     assert judge.before().endswith("(network, 1 held-out scenes)")
