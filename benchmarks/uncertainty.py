@@ -32,7 +32,7 @@ def main():
         for pipeline in (Pipeline(camera, method) for method in arguments.methods):
             found = score(pipeline, Examples(scenes))
             if arguments.fit:
-                spread = found.corrected(pipeline.choice.spread(pipeline.camera.optics))
+                spread = found.corrected(pipeline.choice.spread)
                 cells.append(f"{spread.scale}, {spread.width}")
             else:
                 held = np.mean(found.misses < 1)

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
@@ -25,13 +25,11 @@ from snapcube.solvers.linear import LinearSolver
 from snapcube.solvers.network import network_solver
 from snapcube.solvers.sampling import Sampling
 from snapcube.solvers.tv import TvSolver
-from snapcube.solvers.uncertainty import WithUncertainty
+from snapcube.solvers.uncertainty import WithUncertainty, baseline_spread
 
 logger = logging.getLogger(__name__)
 
 METHODS = ("linear", "tv", "network", "guided")
-# From benchmarks/uncertainty.py, on the scenes that the bundled models were trained on.
-_SPREADS = {"linear": Spread(), "tv": Spread()}
 _TRIAL_SCENES, _TRIAL_SIDE = 4, 128
 _TRIAL_MARGIN_DB = 0.5  # a smaller difference on so few scenes may be luck
 
@@ -43,6 +41,7 @@ class Choice:
     sampling: Sampling = field(default_factory=Sampling)
     seed: int = 0
     partner: Model | None = None  # bundled: the denoiser or the network that `model` lacks
+    spread: Spread = field(default_factory=Spread)
 
     def unknown_bands(self, optics: Optics) -> np.ndarray:
         """(B,) bool: the bands of which the prior knows only that spectra are smooth."""
@@ -57,23 +56,19 @@ class Choice:
     def network(self) -> Model | None:
         return self.partner if self.model and self.model.shares_denoiser else self.model
 
-    def spread(self, optics: Optics) -> Spread:
-        last = self.denoiser if self.method == "guided" else self.model
-        return last.spread(optics) if last else _SPREADS[self.method]
-
     def solver(self, optics: Optics, device: Device) -> WithUncertainty:
         if (model := self.network) is None:
             solver = (TvSolver if self.method == "tv" else LinearSolver)(optics, Prior.load())
-            return WithUncertainty(solver, optics, Prior.load(), self.spread(optics))
+            return WithUncertainty(solver, optics, Prior.load(), self.spread)
         if self.method != "guided":
             solver = network_solver(optics, model, device)
-            return WithUncertainty(solver, optics, _prior(model), self.spread(optics))
+            return WithUncertainty(solver, optics, _prior(model), self.spread)
         from snapcube.solvers.guided import GuidedSolver
 
         assert self.denoiser is not None
         first = uncorrected_network(optics, model, device) if self.partner else None
         guided = GuidedSolver(optics, self.denoiser, device, self.sampling, self.seed, first)
-        return WithUncertainty(guided, optics, _prior(self.denoiser), self.spread(optics))
+        return WithUncertainty(guided, optics, _prior(self.denoiser), self.spread)
 
 
 def uncorrected_network(optics: Optics, model: Model, device: Device) -> Solver:
@@ -100,6 +95,20 @@ def choose(
     options: Mapping[str, Any],
 ) -> Choice:
     """A method or model that is named runs, or is refused. With neither, `_default` chooses."""
+    choice = _choose(optics, method, model, device, seed, options)
+    last = choice.denoiser if choice.method == "guided" else choice.model
+    spread = last.spread(optics) if last else baseline_spread(choice.method, optics)
+    return replace(choice, spread=spread)
+
+
+def _choose(
+    optics: Optics,
+    method: str | None,
+    model: str | os.PathLike | None,
+    device: Device,
+    seed: int,
+    options: Mapping[str, Any],
+) -> Choice:
     if method is not None and method not in METHODS:
         raise SnapcubeError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
     if not isinstance(seed, int | np.integer) or seed < 0:

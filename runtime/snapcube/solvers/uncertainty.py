@@ -1,6 +1,8 @@
 """Every method's uncertainty: a model's own where it has one, and else from the optics."""
 
+import json
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from snapcube.optics.measurement import Measurement
 from snapcube.optics.tiling import pad_to, round_up
 from snapcube.solvers.base import Solution, Solver
 
+_SPREADS_FILE = Path(__file__).parents[1] / "bundled" / "spreads.json"
 _BIN = 4  # pixels; what is finer counts as detail
 _BEYOND_BASIS = 2e-4  # of a spectrum's power
 # Real spectra stray further at the ends of a range than a Gaussian prior allows.
@@ -68,6 +71,12 @@ class WithUncertainty(Solver):
         error = float(self._colour) * coarse**2 + float(self._detail) * detail
         error = self._scale * (fast.box_mean(error) + float(self._noise))
         return fast.enlarge(error, _BIN)[0, :height, :width]
+
+
+def baseline_spread(method: str, optics: Optics) -> Spread:
+    """Of a method that has no model, as `benchmarks/uncertainty.py --fit` measured it."""
+    by_kind = json.loads(_SPREADS_FILE.read_text("utf-8"))[method]
+    return Spread(**by_kind.get(optics.kind, by_kind["array"]))
 
 
 def where_guessed(uncertainty: Array, valid: Array | None) -> Array:
