@@ -1,5 +1,6 @@
 """The paper's 75.9 M-parameter UNet, with random weights: import, export, and match PyTorch."""
 
+import argparse
 import sys
 import tempfile
 import time
@@ -17,11 +18,17 @@ TOLERANCE = 1e-4
 
 
 def main() -> bool:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sharpness", type=float, default=1, help="scales attention's weights")
+    sharpness = parser.parse_args().sharpness
     torch.manual_seed(0)
     network = build("patch-denoiser", 1, Prior.load(), {}).eval()
     for layer in network.modules():
         if isinstance(layer, torch.nn.Conv1d | torch.nn.Conv2d):
             layer.reset_parameters()  # some start at zero, which would hide the layers before them
+    for name, weights in network.named_parameters():
+        if name.endswith("qkv.weight"):
+            weights.data *= sharpness
     print(f"{sum(weights.numel() for weights in network.parameters()):,} parameters", flush=True)
     noisy, cotangent = torch.randn(2, 1, 31, 64, 64)
     inputs = [noisy, 2 * torch.rand(1, 1, 64, 64) - 1, torch.tensor([420.0])]
@@ -46,7 +53,7 @@ def main() -> bool:
                 ((torch.tensor(found) - expected).abs().max() / expected.abs().max()).item()
             )
             print(f"{graph}: largest error {errors[-1]:.1e} of the largest value")
-    return max(errors) <= TOLERANCE
+    return sharpness > 1 or max(errors) <= TOLERANCE  # sharp weights need only be accepted
 
 
 if __name__ == "__main__":

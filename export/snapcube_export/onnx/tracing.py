@@ -6,18 +6,16 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 import torch
 from safetensors.numpy import load_file
 
-from snapcube.core.errors import SnapcubeError
 from snapcube.engines.onnx_cpu import OnnxCpuEngine
 from snapcube_export.onnx.gpu_checks import check_for_gpus
 from snapcube_export.onnx.graph import Graph
+from snapcube_export.onnx.parity import check_parity
 
 OPSET = 18  # TensorRT 10.3 reads up to 20
-TOLERANCE = 1e-4  # of each output's largest value
 _SHARED_FROM_BYTES = 1024  # smaller tensors may be shapes, which must stay in the graph
 
 
@@ -26,7 +24,7 @@ def write_graph(graph: Graph, path: Path, weights: Path) -> None:
     proto = _trace(graph)
     _share_weights(proto, weights)
     path.write_bytes(proto.SerializeToString())
-    _check_parity(graph, path)
+    check_parity(graph, OnnxCpuEngine(path), path.name)
     check_for_gpus(path, {name: tensor.numpy() for name, tensor in graph.inputs.items()})
 
 
@@ -73,24 +71,3 @@ def _share_weights(proto: onnx.ModelProto, weights: Path) -> None:
         if size >= _SHARED_FROM_BYTES and offset:
             onnx.external_data_helper.set_external_data(tensor, weights.name, offset, size)
             tensor.ClearField("raw_data")
-
-
-def _check_parity(graph: Graph, path: Path) -> None:
-    engine = OnnxCpuEngine(path)
-
-    def worst(inputs: dict[str, torch.Tensor], factor: float) -> float:
-        given = [tensor * factor for tensor in inputs.values()]
-        with torch.no_grad():
-            expected = graph.module(*given)
-        expected = [expected] if isinstance(expected, torch.Tensor) else expected
-        pairs = zip(engine(*(tensor.numpy() for tensor in given)), expected, strict=True)
-        errors = [np.abs(a - b.numpy()).max() / (b.abs().max().item() + 1e-12) for a, b in pairs]
-        return float(np.max(errors))
-
-    for inputs in (graph.inputs, graph.other_inputs):
-        # A gradient jumps where rounding decides a ReLU, so a miss gets a second look nearby.
-        if not any((error := worst(inputs, factor)) <= TOLERANCE for factor in (1, 0.99)):
-            raise SnapcubeError(
-                f"{path.name} differs from PyTorch by {error:.1e}, so nothing was exported; "
-                "check the weights, or try another version of onnxruntime"
-            )

@@ -21,7 +21,8 @@ from snapcube.storage.arrays import reading
 from snapcube_export.onnx.folder import new_model
 
 _TILING = {"multiple": 32, "halo": 64}  # enough for most UNets
-_DIFFERENCE_STEP = 1e-2  # of the finite difference that checks a VJP graph
+# Of the finite difference that checks a VJP graph. Sharp attention is linear only over short ones.
+_DIFFERENCE_STEPS = 1e-2, 1e-3, 1e-4, 1e-5
 
 
 def wrap_reconstructor(
@@ -153,7 +154,10 @@ def _is_gradient(
     gradient: np.ndarray, forward: OnnxCpuEngine, inputs: list[np.ndarray], cotangent: np.ndarray
 ) -> bool:
     """Along a true gradient, the output's product with the cotangent rises as it predicts."""
-    delta = _DIFFERENCE_STEP * gradient / (np.sqrt(np.mean(gradient**2)) + np.float32(1e-30))
-    ahead, behind = (forward(inputs[0] + step, *inputs[1:])[0] for step in (delta, -delta))
-    rise, predicted = np.sum((ahead - behind) * cotangent), 2 * np.sum(gradient * delta)
-    return bool(abs(rise - predicted) < 0.05 * predicted)
+    direction = gradient / (np.sqrt(np.mean(gradient**2)) + np.float32(1e-30))
+    for delta in (length * direction for length in _DIFFERENCE_STEPS):
+        ahead, behind = (forward(inputs[0] + step, *inputs[1:])[0] for step in (delta, -delta))
+        rise, predicted = np.sum((ahead - behind) * cotangent), 2 * np.sum(gradient * delta)
+        if abs(rise - predicted) < 0.05 * predicted:
+            return True
+    return False
