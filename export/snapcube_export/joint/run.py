@@ -19,7 +19,6 @@ from snapcube_export.networks.refiner import Refiner
 from snapcube_export.onnx.folder import check_target
 from snapcube_export.training import run as training
 from snapcube_export.training.checkpoint import Checkpoint, export_checkpoint
-from snapcube_export.training.data.scenes import SceneSampler
 from snapcube_export.training.loop import Report, fit
 from snapcube_export.training.tasks import TASKS
 
@@ -76,12 +75,13 @@ def train(plan: JointPlan, report: Report = lambda *_: None) -> Simulation:
     check_target(plan.output, plan.overwrite)
     check_folder(plan.folder, plan.overwrite)
     optics, device = open_camera(plan.camera).optics, training.torch_device(plan.device)
-    cubes, photos = training.read_examples(plan, optics)
+    if plan.examples[0].pairs:
+        raise SnapcubeError("real pairs show one camera, and a design changes it; give cubes")
     if plan.checkpoint.exists():
         run = training.resume(plan, optics)
     else:
         name = plan.architecture or (None if plan.start else Refiner.name)
-        run = training.begin(replace(plan, architecture=name), optics, cubes, photos)
+        run = training.begin(replace(plan, architecture=name), optics)
     if not isinstance(network := run.network.to(device), Refiner | Multiresolution):
         raise SnapcubeError(
             f"joint design cannot train a {network.name} network; choose --architecture "
@@ -89,9 +89,7 @@ def train(plan: JointPlan, report: Report = lambda *_: None) -> Simulation:
         )
     torch.manual_seed(plan.seed + run.record.steps)
     usual, seed = TASKS[type(network)], [plan.seed, run.record.steps]
-    scenes = SceneSampler(
-        [*cubes.values()], optics.wavelengths_nm, usual.zoom, photos=[*photos.values()]
-    )
+    scenes = training.sampler(type(network), optics, plan.examples[0], plan.pictures)
     task = JointTask(network, optics, scenes, seed, plan.design, plan.joint, plan.vgg)
     saved = [name for name in run.optimiser if name.startswith(_PREFIX)]
     task.restore({name.removeprefix(_PREFIX): run.optimiser.pop(name) for name in saved})
