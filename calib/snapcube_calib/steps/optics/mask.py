@@ -19,7 +19,6 @@ from snapcube_calib.findings import Findings
 from snapcube_calib.steps.optics import imported
 from snapcube_calib.steps.sensor.maps import scale_for
 
-USUAL_NOISE = 0.006  # of white; what a measured mask fails to explain outweighs the sensor's noise
 _OPEN = 0.99  # the quantile of the lit pixels that counts as fully open
 _MOST_NEGATIVE = 0.2  # of that; taking a dark frame off leaves less
 _MAX_BYTES = 1 << 30
@@ -32,7 +31,10 @@ def import_mask(
     curves: Sequence[Curves] = (),
     noise_sigma: float | None = None,
 ) -> CodedOptics:
-    """Optics whose view reads 1 on white. The response is the product of `curves`, if any."""
+    """Optics whose view reads 1 on white. The response is the product of `curves`, if any.
+
+    With no `noise_sigma` it is 0, and each frame's is estimated from that frame.
+    """
     nm = np.array(bands_nm)
     if (np.diff(nm) <= 0).any():
         raise SnapcubeError(
@@ -45,7 +47,7 @@ def import_mask(
         response = response * curve.in_bands(nm)[0].clip(0)
         if not response.any():
             raise SnapcubeError(f"{curve.path} has no response in these bands; check the curve")
-    mask, noise = read_mask(path), USUAL_NOISE if noise_sigma is None else noise_sigma
+    mask, noise = read_mask(path), noise_sigma or 0.0
     response /= response.sum() * mask.mean()
     with about(path):
         return CodedOptics(nm, response[None], np.array(noise), mask, step)

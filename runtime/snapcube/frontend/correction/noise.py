@@ -7,6 +7,7 @@ import numpy as np
 
 from snapcube.calibration import Calibration
 from snapcube.exposure import NOMINAL_LEVEL, peak_level
+from snapcube.frontend.correction.view_noise import ViewNoise
 
 _SAMPLES = 4096  # of each view
 _LONE = 1.5  # times the brighter of its neighbours: a sample counts for no more, as it may be hot
@@ -45,6 +46,7 @@ class SensorNoise:
         self._dark = calibration.dark[self._with_neighbours]
         self._scales = calibration.scale * gains[:, None] / calibration.flat[sampled]
         self._usual = calibration.optics.floored_noise * gains
+        self._of_view = ViewNoise(calibration.optics)
         # Behind a mosaic, only this share of a view's pixels is measured.
         whole = math.prod(calibration.view_shape)
         self.density = np.array([len(good) / whole if layout.mosaic else 1 for good in usable])
@@ -60,6 +62,14 @@ class SensorNoise:
         variance = (model.read * amplification) ** 2 + model.shot * amplification * signal
         relative = (variance * self._scales**2).mean(1) / self._usual**2
         return math.sqrt(relative.mean()) * NOMINAL_LEVEL / level
+
+    def unmeasured(self, counts: np.ndarray) -> float:
+        """That ratio for a mask with no stated noise, whose errors outweigh the sensor's; or 0."""
+        if not self._of_view.has_mask_errors:
+            return 0.0
+        window = self._calibration.layout.windows[0]
+        signal = counts[window] - self._calibration.dark[window]
+        return self._of_view.ratio(signal[None].astype(np.float32, copy=False))
 
     def variance_maps(self, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
         """Two (C, *shape) maps, a and b: a pixel's variance is `a + b * value`."""
