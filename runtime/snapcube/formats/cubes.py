@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from snapcube.analysis.bands import band_samples
 from snapcube.core.errors import SnapcubeError, about
 from snapcube.core.resampling import resampling_matrix
 from snapcube.cube import Cube
@@ -18,6 +19,7 @@ from snapcube.storage.cubes.reading import read_stored
 from snapcube.storage.cubes.stored import StoredCube, check_shape, missing_wavelengths
 from snapcube.storage.cubes.tiff import is_picture
 from snapcube.storage.images.tiff import TIFF_SUFFIXES
+from snapcube.storage.map_files import is_map
 from snapcube.storage.wavelengths import named_wavelengths
 
 __all__ = ["output_files", "read_cube", "read_cube_folder"]
@@ -79,7 +81,8 @@ def _find_cubes(folder: Path, above: set[Path]) -> Iterator[Path]:
     folders = [entry for entry in entries if entry.is_dir()]
     cubes = files + [cube for entry in folders for cube in _find_cubes(entry, above)]
     sets = band_sets(folder)
-    yield from [folder, *cubes] if sets and not _are_previews(sets[0], cubes) else cubes
+    has_bands = sets and not (is_map(sets[0][0]) or _are_previews(sets[0], cubes))
+    yield from [folder, *cubes] if has_bands else cubes
 
 
 def _is_cube_file(path: Path) -> bool:
@@ -87,7 +90,7 @@ def _is_cube_file(path: Path) -> bool:
     if suffix not in _CUBE_SUFFIXES or not path.is_file() or is_map_file(path):
         return False
     # A TIFF that has an ENVI header is read through that.
-    return suffix not in TIFF_SUFFIXES or not (is_picture(path) or header_of(path))
+    return suffix not in TIFF_SUFFIXES or not (is_picture(path) or header_of(path) or is_map(path))
 
 
 def _are_previews(images: list[Path], cubes: list[Path]) -> bool:
@@ -127,12 +130,7 @@ def bands_on_grid(cube: Cube, grid: np.ndarray, path: Path) -> np.ndarray:
 
 def _band_weights(known: np.ndarray, grid: np.ndarray) -> np.ndarray:
     """Interpolate; where the cube's bands are the narrower, average all that fall in a band."""
-    if min(len(known), len(grid)) < 2:
-        return resampling_matrix(known, grid)
-    widening = (np.gradient(grid) - np.interp(grid, known, np.gradient(known))).clip(0)
-    if not widening.any():
-        return resampling_matrix(known, grid)
-    points = grid[:, None] + widening[:, None] * np.linspace(-0.5, 0.5, 33)
+    points = band_samples(known, grid)
     return resampling_matrix(known, points.ravel()).reshape(*points.shape, -1).mean(1)
 
 
