@@ -25,7 +25,7 @@ from snapcube.sources.simulated import SimulatedSource
 ROOT = Path(__file__).resolve().parents[1]
 # A camera, a GPU, a server that stays up, or files that other people made.
 NEEDS_MORE = re.compile(
-    r"--capture|--scheduler|--from |^snapcube (cameras|run|build|doctor config)|Meng/"
+    r"--capture|--scheduler|--from |^snapcube (cameras|run|build|doctor config)|Meng/|pairs/"
 )
 CUBE_FOLDERS = "cave", "cubes", "other-cubes", "scenes", "train"
 RECORDINGS = "recordings/monday", "snapcube-output/snapshots/first"

@@ -59,7 +59,8 @@ def calibrate(
         str | None, Option(help="For a mask: a table of the response. Default: flat.")
     ] = None,
     noise: Annotated[
-        float | None, Option(help="For a mask: the noise, with white at 1. Default: 0.006.")
+        float | None,
+        Option(help="For a mask: the noise, with white at 1. Default: estimated from each frame."),
     ] = None,
     method: options.Method = None,
     model: options.Model = None,

@@ -212,7 +212,7 @@ class Pipeline:
         is_floats = isinstance(given, np.ndarray) and given.dtype.kind == "f"
         if is_floats and not (given.ndim == 2 and "calibration" in info):
             measurement = self._radiance.measure_views(self._radiance.check_views(given))
-            noise, cell = 1.0, None
+            noise, cell = self._radiance.view_noise.ratio(to_host(measurement.views)), None
         else:
             frontend, counts = self._check(given)
             amplification = gain_ratio(Exposure.of(given).gain_db, frontend.calibration.gain_db)

@@ -18,6 +18,7 @@ from snapcube.frontend.compensation import Compensated, Compensation
 from snapcube.frontend.compensation.parallax import Apertures, Geometry
 from snapcube.frontend.compensation.temporal import Averaged, TemporalAverage
 from snapcube.frontend.correction.noise import noise_step
+from snapcube.frontend.correction.view_noise import ViewNoise
 from snapcube.intervals import INFO_KEY
 from snapcube.optics import Optics
 from snapcube.optics.measurement import Measurement, checked_views, clipped_in, measurement_of
@@ -95,7 +96,7 @@ class Reconstruction:
         self._at = lru_cache(_PLANS_KEPT)(
             partial(_Plan, self.choice, optics, self.camera.apertures, self.device, self.progress)
         )
-        self._average = lru_cache(1)(TemporalAverage)
+        self._average, self.view_noise = lru_cache(1)(TemporalAverage), ViewNoise(optics)
         there = None if self.colouring is None else like(np.array(self.colouring), self._prototype)
         self._correct = partial(_correct, there)
         self._basis = self._at(1).solver.basis
@@ -121,12 +122,14 @@ class Reconstruction:
         return replace(found, gains=self.gains)
 
     def of_views(self, views: np.ndarray) -> Cube:
-        """Views have no counts, so they are taken to have the noise that the optics state."""
+        """Views have no counts, so their noise is estimated from their values."""
         balanced = views * self.gains[:, None, None]
+        noise = self.view_noise.ratio(balanced)
         if self.colouring is not None:
             balanced /= self.colouring
         # A lamp with lines gives dim views, whose noise counts for more once they are scaled up.
-        noise = 1.0 if self.light is None else NOMINAL_LEVEL / peak_level(balanced).item()
+        if self.light is not None:
+            noise = max(noise, NOMINAL_LEVEL / peak_level(balanced).item())
         return self._solve_views(balanced, clipped_in(views), noise)
 
     def even_field(self, levels: np.ndarray) -> np.ndarray:
@@ -146,6 +149,7 @@ class Reconstruction:
         run = self._graph_runner(calibration.view_shape, self._prototype)
         amplification = gain_ratio(gain_db, calibration.gain_db)
         noise, state = frontend.noise.ratio(counts, amplification), None
+        noise = max(noise, least := frontend.noise.unmeasured(counts))
         with uploaded(counts, self._prototype) as there:
             given = self._correct, frontend, there, frontend.may_clip(counts)
             if last is None:
@@ -153,7 +157,7 @@ class Reconstruction:
             else:
                 average = self._average(frontend.noise)
                 corrected = run(_correct_and_average, average, amplification, last.averaged, *given)
-                solved, state = self._continue(run, noise, last, *corrected)
+                solved, state = self._continue(run, noise, least, last, *corrected)
                 step = state.noise_step or 1
         return self._cube(solved, step, calibration=calibration.fingerprint), state
 
@@ -175,6 +179,7 @@ class Reconstruction:
         self,
         run: Callable[..., Any],
         noise: float,
+        least: float,  # a mask's errors are the same in every frame, and do not average out
         last: StreamState,
         averaged: Averaged,
         *masks: Any,
@@ -182,7 +187,7 @@ class Reconstruction:
         step = 1
         if noise_step(noise, last.noise_step) > 1:  # only then is it worth waiting for a GPU
             continues, share = (float(to_host(v)) for v in (averaged.continues, averaged.noise))
-            step = noise_step(noise * share, last.noise_step if continues else None)
+            step = noise_step(max(noise * share, least), last.noise_step if continues else None)
         geometry = last.geometry._replace(weight=averaged.continues) if last.geometry else None
         plan, given = self._at(step), (averaged.views, *masks, geometry)
         if plan.solver.has_memory:  # it looks for a cut, and runs its own tiles as graphs

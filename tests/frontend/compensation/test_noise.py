@@ -42,7 +42,9 @@ def test_a_stream_does_not_flicker_between_two_noise_steps():
 
 
 @pytest.mark.parametrize("camera", bundled_names())
-def test_in_dim_light_the_network_beats_linear_and_both_beat_their_bright_settings(camera):
+def test_in_dim_light_the_network_beats_linear_and_both_beat_their_bright_settings(
+    camera, monkeypatch
+):
     shape = (256, 256) if camera == "array" else (96, 160)
     source, light = SimulatedSource(camera, shape, frames=1, flat=True), 0.03
     source.set(exposure_us=light * source.exposure_us)
@@ -50,7 +52,10 @@ def test_in_dim_light_the_network_beats_linear_and_both_beat_their_bright_settin
     scores = {}
     for method in ("linear", "network"):
         pipeline = Pipeline(camera, method)
-        cubes = pipeline.process(frame), pipeline.reconstruct(pipeline.measure(frame).views)
+        cubes = [pipeline.process(frame)]
+        with monkeypatch.context() as patch:
+            patch.setattr(SensorNoise, "ratio", lambda *_: 1.0)
+            cubes.append(pipeline.process(frame))
         scores[method], as_if_bright = (decibels(cube.data, frame.truth) for cube in cubes)
         if camera != "rgb":  # behind an ideal lens, nothing amplifies the noise
             assert scores[method] > as_if_bright

@@ -1,10 +1,11 @@
-"""Making real views fit the solvers' model, which has no depth, glints or hot pixels."""
+"""Making real views fit the solvers' model, which has no depth, glints or stray light."""
 
 from typing import NamedTuple
 
 from snapcube.backends import Array, may_have_any, namespace
 from snapcube.frontend.compensation.glints import Glints, without_glints
 from snapcube.frontend.compensation.parallax import SMALLEST_SIDE, Aligner, Apertures, Geometry
+from snapcube.frontend.compensation.stray_light import StrayLight
 from snapcube.frontend.pyramid import frame_mean
 from snapcube.optics import Optics
 from snapcube.optics.measurement import Measurement
@@ -30,6 +31,7 @@ class Compensation:
     def __init__(self, optics: Optics, apertures: Apertures | None) -> None:
         self._optics = optics
         self._glints = Glints(optics) if optics.has_halo and optics.has_core else None
+        self._stray_light = None if optics.mask is None else StrayLight(optics)
         self._align = Aligner(optics, apertures) if apertures else None
 
     def __call__(
@@ -47,6 +49,10 @@ class Compensation:
         if self._align is None and (hot := self._optics.hot_pixels(views)) is not None:
             views = views - hot
             repaired = xp.abs(hot) > frame_mean(xp.abs(views))  # less may be noise, and is no loss
+        if self._stray_light:
+            views, drowned = self._stray_light(views)
+            if drowned is not None and may_have_any(drowned):
+                valid = ~drowned if valid is None else valid & ~drowned
         if saturated is not None and self._optics.has_halo and not is_small:
             if self._glints:
                 views = self._glints(views, valid, saturated)
