@@ -35,7 +35,8 @@ def exposed(pipeline):
 def test_a_raw_frame_is_nearly_as_good_as_clean_views(pipeline, exposed):
     raw, views, truth = exposed
     cube = pipeline.process(raw)
-    assert (cube.data.dtype, cube.quantity, cube.uncertainty) == (np.float32, "radiance", None)
+    assert (cube.data.dtype, cube.quantity) == (np.float32, "radiance")
+    assert cube.uncertainty.shape == truth.shape[1:]
     assert decibels(cube.data, truth) > decibels(pipeline.reconstruct(views).data, truth) - 2
     assert decibels(cube.data, truth) > 29
 
