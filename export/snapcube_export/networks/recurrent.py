@@ -26,8 +26,8 @@ class RecurrentOptions(Options, UNetShape):
     down: tuple[int, ...] = (2, 2, 2, 4)
     up: tuple[int, ...] = (2, 2, 2, 0)
     rank: int = Field(8, ge=2, le=12)
-    iterations: int = Field(0, ge=0, le=100)
-    stages: PositiveInt = 6
+    iterations: int = Field(6, ge=0, le=100)
+    stages: PositiveInt = 5
 
 
 class Stage(nn.Module):

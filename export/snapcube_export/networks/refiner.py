@@ -29,7 +29,7 @@ class RefinerOptions(Options, UNetShape):
     # Below 1, the filter keeps fine detail with its noise, and the network tells them apart.
     noise_scale: PositiveFloat = 0.4
     posterior: bool = False  # be told what the camera measured, and predict the error
-    uncertainty: bool = False  # release 0.2's: predict the error, and learn a denoiser of it
+    uncertainty: bool = False  # without `posterior`: predict the error, and learn a denoiser of it
 
 
 class Refiner(Network):

@@ -25,7 +25,7 @@ from snapcube_export.networks.weights import load_weights
 NETWORKS: tuple[type[Network], ...] = (
     *(Refiner, Recurrent, ConditionalDenoiser),
     *(Multiresolution, PatchDenoiser),  # the papers'
-    *(ColourPrior, Unrolled),  # those of release 0.2's models
+    *(ColourPrior, Unrolled),
 )
 
 

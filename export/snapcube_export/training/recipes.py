@@ -21,11 +21,11 @@ class Recipe:
 
 RECIPES = {
     "array": Recipe(has_parallax=True, other_filters=0.15),
-    "lens": Recipe("recurrent", {"rank": 6}),
-    "lens_rgb": Recipe("recurrent", {"widths": (32, 48, 64, 96), "down": (2, 2, 2, 2)}),
+    "lens": Recipe("colour-prior"),
+    "lens_rgb": Recipe("colour-prior", {"rank": 8, "keeps_detail": True, "rounds": (8, 4, 4, 4)}),
     # Three plain channels leave the spectrum's shape to the prior, so its examples must be real.
     "rgb": Recipe(options={"full_res": 4}, mix={"warped": 0, "photos": 0}, loss_in_decibels=True),
-    "cassi": Recipe("recurrent", {"widths": (32, 64, 96), "down": (2, 2, 2), "up": (2, 2, 0)}),
+    "cassi": Recipe("unrolled"),
 }
 
 

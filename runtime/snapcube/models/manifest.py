@@ -132,7 +132,7 @@ class Patches(DenoiserSection):
 
 
 class Residual(DenoiserSection):
-    """Release 0.2's: the error of the model's own network. See `solvers/guided/residual.py`."""
+    """The error of the model's own network, as in `solvers/guided/residual.py`."""
 
     takes: Literal["residual"] = "residual"
     multiple: Multiple  # of the scene's height and width

@@ -1,4 +1,4 @@
-"""The denoiser in release 0.2's models: it samples what the network's estimate may have missed.
+"""A model's own compact denoiser: it samples what the network's estimate may have missed.
 
 It works on that estimate's error, in units of the network's own figure for it. Nearly all of the
 error is smooth colour, so the variable has a quarter of the resolution.
