@@ -128,6 +128,5 @@ class Deviation(Encoding):
         expected, pairs = self._seen.operator.crop(self._error)[0, ...] ** 2, samples // 2
         spread = variance * (1 - 1 / samples)  # pairs leave their mean nothing to fit
         shrunk = (pairs * spread + _EXPECTED_PAIRS * expected) / (pairs + _EXPECTED_PAIRS)
-        return shrunk * (
-            1 + samples % 2 / samples**2
-        )  # an odd sample's deviation stays in the mean
+        unpaired = samples % 2 / samples**2  # an odd sample's deviation stays in the mean
+        return shrunk * (1 + unpaired)
