@@ -18,9 +18,11 @@ def run(
     settings = load_config(config)  # before the slow imports, so that a mistake shows at once
     if check:
         from snapcube.service.loop.active_calibration import ActiveCalibration
+        from snapcube.service.loop.configured import configured_classes
         from snapcube.service.loop.kept_references import state_folder
 
         ActiveCalibration(settings, state_folder(config), None, lambda _done: None)
+        configured_classes(settings)
         print(f"{config} is in order")
         return
     from snapcube.service.running import run_service

@@ -3,8 +3,10 @@
 import ipaddress
 import os
 import re
+import ssl
 from contextvars import ContextVar
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Final, Literal
 
@@ -19,11 +21,14 @@ from pydantic import (
     model_validator,
 )
 
+from snapcube.analysis import Regions
+from snapcube.analysis.regions import parse_indices
 from snapcube.cameras import bundled_names
 from snapcube.core.errors import SnapcubeError
 from snapcube.core.region import Region
 from snapcube.core.user_input import plain_key, with_schema_keys
 from snapcube.core.validation import validated
+from snapcube.service.tls import server_context
 from snapcube.solvers.sampling import Sampling
 from snapcube.sources.camera_settings import CameraSettings
 from snapcube.sources.camera_settings import Region as SensorRegion
@@ -85,6 +90,14 @@ def _size(value: Any) -> Any:
     return value
 
 
+def _indices(given: tuple[str, ...]) -> tuple[str, ...]:
+    try:
+        parse_indices(given)
+    except SnapcubeError as error:
+        raise ValueError(error) from error
+    return given
+
+
 def _is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
@@ -95,6 +108,9 @@ def _is_loopback(host: str) -> bool:
 Location = Annotated[Path, AfterValidator(_beside_config)]
 Rectangle = Annotated[Region, BeforeValidator(_region)]
 WhitePatch = Annotated[Region | Literal["all"], PlainValidator(_white_patch)]
+Indices = Annotated[
+    tuple[str, ...], Field(max_length=32), AfterValidator(_indices), BeforeValidator(_listed)
+]
 WhiteLevel = Annotated[float, Field(gt=0, le=1)]
 Word = BeforeValidator(_word)
 _Side = Annotated[int, Field(ge=16, le=8192)]
@@ -169,7 +185,7 @@ class SourceConfig(Section):
 class Output(Section):
     folder: Location = Field(
         default=Path("snapcube-output"),
-        description="Holds cubes, recordings, snapshots and references",
+        description="Holds cubes, recordings, snapshots, logs, class sets and references",
     )
     format: Annotated[Literal["hdr", "tif", "npz", "npy", "png"], Word] = Field(
         default="hdr", description="The cubes' format; `hdr` is ENVI"
@@ -179,6 +195,29 @@ class Output(Section):
     )
     record: bool = Field(default=False, description="Record from the start")
     min_free_mb: float = Field(default=1000, ge=0, description="The room to leave on the disk")
+
+
+class Analysis(Section):
+    regions: dict[Annotated[str, BeforeValidator(str)], Rectangle] = Field(
+        default={}, description="`x,y,width,height` by name. They are logged for every cube"
+    )
+    indices: Indices = Field(default=(), description="Names or expressions, to log in each region")
+    classes: Location | None = Field(
+        default=None, description="A saved class set, or a table of spectra"
+    )
+
+    @property
+    def logged(self) -> Regions | None:
+        return Regions(self.regions, self.indices) if self.regions else None
+
+    @model_validator(mode="after")
+    def _check_names(self) -> "Analysis":
+        try:
+            if self.logged is None and self.indices:
+                raise ValueError("indices are logged in regions; name one or more")
+        except SnapcubeError as error:
+            raise ValueError(error) from error
+        return self
 
 
 class Server(Section):
@@ -191,10 +230,27 @@ class Server(Section):
         default=None, repr=False, description="16 to 512 ASCII characters, without spaces"
     )
     token_file: Location | None = Field(default=None, description="A file that holds the token")
+    certificate_file: Location | None = Field(
+        default=None, description="A PEM certificate, with its chain. It turns TLS on"
+    )
+    key_file: Location | None = Field(
+        default=None, description="Its PEM key. Default: in `certificate_file`"
+    )
     allowed_hosts: Annotated[list[str], BeforeValidator(_listed)] = Field(
         default=[], description="More names for the server, without ports. They need a token"
     )
     max_clients: int = Field(default=16, ge=1, le=256, description="Streams and viewers together")
+
+    @cached_property
+    def tls(self) -> ssl.SSLContext | None:
+        certificate = self.certificate_file
+        return server_context(certificate, self.key_file) if certificate else None
+
+    @model_validator(mode="after")
+    def _load_certificate(self) -> "Server":
+        if self.tls is None and self.key_file:
+            raise ValueError("key_file needs its certificate_file")
+        return self
 
     @model_validator(mode="after")
     def _settle_token(self) -> "Server":
@@ -241,6 +297,7 @@ class Config(Section):
     white_level: WhiteLevel = Field(default=1.0, description="That surface's reflectance")
     frames: int | None = Field(default=None, ge=1, description="Stop after capturing this many")
     source: SourceConfig = Field(description="Where frames come from: exactly one kind")
+    analysis: Analysis = Field(default=Analysis(), description="Regions to log, and classes")
     output: Output = Field(default=Output(), description="What is saved, and where")
     server: Server = Field(default=Server(), description="The HTTP server")
 

@@ -161,6 +161,7 @@ def _require_complete(loop: Loop) -> None:
             f"the job was stopped before its end, after {loop.counts['cubes']} cubes; run it again"
         )
     writes = Counter(loop.saver.counts) + Counter(loop.recorder.counts)
+    writes += Counter(loop.region_logger.counts)
     if lost := loop.drops["refused"] + loop.drops["out_of_memory"] + writes["failed"]:
         raise SnapcubeError(f"{lost} frames were refused or not written; see the messages above")
     if lost := writes["busy"]:
@@ -168,5 +169,5 @@ def _require_complete(loop: Loop) -> None:
             f"{lost} frames were not written, since the disk was too slow; lower the frame rate, "
             "or raise output.save_every"
         )
-    if problem := loop.active.white_problem:
+    if problem := loop.active.white_problem or "".join(loop.region_logger.problems):
         raise SnapcubeError(problem)

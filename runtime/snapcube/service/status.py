@@ -9,9 +9,11 @@ from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from snapcube.analysis import INDICES
 from snapcube.engines.builds import active_build
 from snapcube.service.loop.captures import Result
 from snapcube.service.loop.controls import SIMULATED_EXPOSURE_US, Controls
+from snapcube.service.readings import log_status, reading_metrics
 from snapcube.sources.simulated import SimulatedSource
 
 STUCK_S = 60.0
@@ -42,6 +44,7 @@ class Monitor(Collector):
         self.client_cubes = {"sent": 0, "skipped": 0}
         self.count_clients: Callable[[], int] = lambda: 0
         self.reload_problem = ""
+        self._started = time.time()
         self.registry = CollectorRegistry()
         self.registry.register(self)
         ProcessCollector(registry=self.registry)
@@ -75,7 +78,7 @@ class Monitor(Collector):
         found.append(loop.refusal.text)
         if (white := loop.active.white_problem) not in loop.refusal.text:
             found.append(white)
-        found += [loop.recorder.recording.problem, loop.saver.problem.text]
+        found += [loop.recorder.problem, loop.saver.problem.text, *loop.region_logger.problems]
         return [problem for problem in found if problem]
 
     def summary(self) -> str:
@@ -95,12 +98,14 @@ class Monitor(Collector):
 
     def status(self) -> dict[str, Any]:
         loop, result, recording = self._loop, self._loop.result, self._loop.recorder.recording
+        classes = loop.classes
         return {
+            "started": self._started,
             "problems": self.problems(),
             "reload_problem": self.reload_problem,
             "source": self._source(),
             "calibration": self._calibration(),
-            "makes_cubes": loop.reconstructor is not None and not loop.refusal.text,
+            "makes_cubes": loop.makes_cubes,
             "frames_per_s": self._frame_rate.per_second,
             "cubes_per_s": self._cube_rate.per_second,
             **loop.counts,
@@ -112,9 +117,22 @@ class Monitor(Collector):
                 "on": recording.is_on,
                 "folder": str(recording.folder) if recording.folder else None,
                 "frames": recording.frames,
+                "parts": recording.parts,
+                "split_because": recording.split_because,
+                "stopped_because": "the disk was full"
+                if recording.problem and recording.shortage
+                else recording.problem,
                 **loop.recorder.counts,
             },
             "saving": dict(loop.saver.counts),
+            "indices": list(INDICES),
+            "classes": classes
+            and {
+                "names": classes.names,
+                "quantity": classes.quantity,
+                "max_angle_deg": classes.max_angle_deg,
+            },
+            "log": log_status(loop.region_logger),
             "refine": self._controls.refiner.status(loop.reconstructor),
             "clients": {"connected": self.count_clients(), **self.client_cubes},
         }
@@ -137,12 +155,16 @@ class Monitor(Collector):
         calibration, references = live.calibration, live.references
         return {
             "camera": live.camera.name,
+            "identity": f"{calibration.optics.fingerprint} {calibration.cube_shape}",
+            "date": calibration.date,
             "method": live.pipeline.method,
             "device": live.pipeline.device.name,
             "wavelengths_nm": calibration.optics.wavelengths_nm.tolist(),
             "exposure_us": calibration.exposure_us,
             "has_white": calibration.white_reference is not None,
             "has_references": references.changed is not None or references.white_is_stale,
+            "white_is_stale": references.white_is_stale,
+            "references": {name: dict(taken) for name, taken in references.taken.items()},
             "reflectance": references.reflectance,
         }
 
@@ -159,6 +181,7 @@ class Monitor(Collector):
             ("cubes_flagged", "Cubes with a flag", "flag", status["flagged"]),
             ("recording_frames", "Frames to record", "outcome", loop.recorder.counts),
             ("saving_cubes", "Cubes to save", "outcome", status["saving"]),
+            ("logging_cubes", "Cubes to log regions of", "outcome", loop.region_logger.counts),
             ("client_cubes", "Cubes due to clients", "outcome", self.client_cubes),
         ]:
             family = CounterMetricFamily(f"snapcube_{name}", about, labels=[label])
@@ -174,3 +197,4 @@ class Monitor(Collector):
         ]:
             if level is not None:
                 yield GaugeMetricFamily(f"snapcube_{name}", about, float(level))
+        yield from reading_metrics(loop)

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from snapcube.calibration import Calibration
 from snapcube.core.errors import SnapcubeError
@@ -17,12 +18,13 @@ from snapcube.references.dark import with_dark
 from snapcube.references.white import WhiteReference
 from snapcube.service.config import Config, WhitePatch
 from snapcube.service.loop.configured import (
+    check_analysis,
     configured_camera,
     configured_shape,
     open_pipeline,
     own_calibrations,
 )
-from snapcube.service.loop.kept_references import NO_WHITE, KeptReferences
+from snapcube.service.loop.kept_references import NO_WHITE, KeptReferences, Taken
 from snapcube.service.loop.memory import require_memory
 from snapcube.service.loop.reconstructor import Reconstructor
 from snapcube.service.loop.refining import build_engines_to_refine
@@ -33,6 +35,10 @@ from snapcube.sources import Frame, Source
 logger = logging.getLogger(__name__)
 
 _RETRY_S, _RETRY_SHARE = 1.0, 0.2  # a white that is refused takes at most this share of the time
+
+
+def _taken(frame: Frame, **how: Any) -> Taken:
+    return Taken(timestamp=time.time(), exposure_us=frame.exposure_us, gain_db=frame.gain_db, **how)
 
 
 class ActiveCalibration:
@@ -105,7 +111,7 @@ class ActiveCalibration:
     def take_dark(self, frames: Sequence[Frame]) -> None:
         with self._changing:
             calibration = self.require().calibration_for(frames[0])
-            self._adopt(with_dark(calibration, frames), is_white=False)
+            self._adopt(with_dark(calibration, frames), "dark", _taken(frames[0]))
         logger.info("took a dark reference")
 
     def take_white(self, frames: Sequence[Frame], patch: WhitePatch, level: float) -> None:
@@ -117,7 +123,8 @@ class ActiveCalibration:
             spare = open_pipeline(config, calibration, config.device, self._progress)
             white = spare.take_white(frames, region, level)
             del spare  # so that there is room for the next
-            self._adopt(white.put_in(calibration), is_white=True)
+            taken = _taken(frames[0], patch=str(patch), level=level)
+            self._adopt(white.put_in(calibration), "white", taken)
         logger.info("took a white reference from %s", region or "the whole field")
 
     def clear_references(self) -> None:
@@ -129,9 +136,9 @@ class ActiveCalibration:
             references.delete_calibration()
             self._use(new)
 
-    def _adopt(self, calibration: Calibration, is_white: bool) -> None:
+    def _adopt(self, calibration: Calibration, name: str, taken: Taken) -> None:
         current = self.require()
-        references = current.references.adopting(calibration, is_white)
+        references = current.references.adopting(calibration, name, taken)
         new = Reconstructor(current.configured_camera, references, self._progress)
         references.write()
         self._use(new)
@@ -148,8 +155,10 @@ class ActiveCalibration:
         self, config: Config, recording: Path | None, previous: KeptReferences | None
     ) -> Reconstructor | None:
         if (camera := configured_camera(config, recording)) is None:
+            check_analysis(config, None)
             return None
         original = camera.calibration(configured_shape(config))
+        check_analysis(config, original)
         references = KeptReferences.find(config, self._state, original, previous)
         # Once users have taken a white, they need the service running to take the next.
         is_mistake = config.reflectance and not references.choices.replaced_whites
@@ -165,7 +174,9 @@ class ActiveCalibration:
             self.reconstructor = new = self._open(before.config, recording, before)
             if new and before.choices.white_patch and new.references.white_is_stale:
                 white = WhiteReference.held_by(before.changed)  # the camera is the same
-                self._adopt(white.put_in(new.calibration), is_white=True)
+                self._adopt(
+                    white.put_in(new.calibration), "white", before.taken.get("white", Taken())
+                )
             self._recording = recording
 
     def _take_configured_white(self, frame: Frame) -> None:

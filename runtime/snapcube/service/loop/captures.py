@@ -1,7 +1,8 @@
 """What moves through the loop."""
 
+import secrets
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,6 +11,11 @@ from snapcube.core.errors import SnapcubeError
 from snapcube.core.frame import Frame
 from snapcube.cube import Cube
 from snapcube.service.loop.reconstructor import Reconstructor
+
+
+def _new_key() -> str:
+    """Random, so that a viewer's key from before a restart finds nothing."""
+    return secrets.token_hex(8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +28,8 @@ class Capture:
     frame: Frame
     arrived: float  # on the clock of time.monotonic
     reconstructor: Reconstructor | None = None  # None with no calibration
+    recorded_from: str = ""  # a replayed frame's camera, in words
+    key: str = field(default_factory=_new_key, init=False)
 
     def calibration(self) -> Calibration | None:
         """None for a frame of another size. One that is refused for what it holds still has it."""
@@ -47,3 +55,4 @@ class Capture:
 class Result:
     capture: Capture
     cube: Cube
+    key: str = field(default_factory=_new_key, init=False)

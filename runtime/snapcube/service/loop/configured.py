@@ -3,10 +3,13 @@
 from contextlib import suppress
 from pathlib import Path
 
+from snapcube.analysis import ClassSet
+from snapcube.calibration import Calibration
 from snapcube.calibration.fields import Shape
 from snapcube.cameras import Camera, CameraLike, open_camera
-from snapcube.core.errors import SnapcubeError
+from snapcube.core.errors import SnapcubeError, about
 from snapcube.devices import Device
+from snapcube.formats.classes import read_classes
 from snapcube.formats.recordings import recorded_calibration, recording_of
 from snapcube.jobs.setups import without_references
 from snapcube.models.folder import Model
@@ -38,6 +41,23 @@ def configured_camera(config: Config, recording: Path | None = None) -> Camera |
     if config.reflectance or config.white_patch:
         raise SnapcubeError("reflectance and white_patch need a calibration; set camera")
     return None
+
+
+def configured_classes(config: Config) -> ClassSet | None:
+    with about("analysis.classes"):
+        return read_classes(config.analysis.classes) if config.analysis.classes else None
+
+
+def check_analysis(config: Config, calibration: Calibration | None) -> None:
+    """Refuse what this camera could never log."""
+    if (logged := config.analysis.logged) is None:
+        return
+    with about("analysis"):
+        if calibration is None:
+            raise SnapcubeError("regions need a calibration; set camera")
+        for index in logged.indices:
+            if objection := index.objection(calibration.optics.wavelengths_nm, "reflectance"):
+                raise SnapcubeError(objection)
 
 
 def is_guided(config: Config) -> bool:

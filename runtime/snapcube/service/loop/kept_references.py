@@ -10,9 +10,11 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from snapcube.calibration import Calibration
@@ -39,6 +41,16 @@ def _digest(path: Path) -> str:
     return hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
 
 
+class Taken(BaseModel):
+    """When and how a reference was taken. Of one that an earlier version kept, nothing is known."""
+
+    timestamp: float | None = None
+    exposure_us: float | None = None
+    gain_db: float | None = None
+    patch: str | None = None
+    level: float | None = None
+
+
 class Choices(BaseModel):
     """What users have asked for. Keys are the fingerprints of calibrations without references."""
 
@@ -48,6 +60,7 @@ class Choices(BaseModel):
     references: dict[str, str | None] = {}  # the fingerprint with them; None once cleared
     # Where a white was taken: the calibration's own, which no other calibration then brings back.
     replaced_whites: dict[str, list[float] | None] = {}
+    taken: dict[str, dict[str, Taken]] = {}  # "dark" and "white"
 
 
 class _Files(NamedTuple):
@@ -132,15 +145,32 @@ class KeptReferences:
             )
         return ""
 
+    @cached_property
+    def taken(self) -> dict[str, Taken]:
+        """The references that replace the calibration's own: "dark", "white", both or neither."""
+        if (changed := self.changed) is None:
+            return {}
+        differs = {
+            "dark": not np.array_equal(changed.dark, self.original.dark),
+            "white": self.original.fingerprint in self.choices.replaced_whites
+            or (self.original.white_reference is None and changed.white_reference is not None),
+        }
+        known = self.choices.taken.get(self.original.fingerprint, {})
+        return {name: Taken() for name in differs if differs[name]} | known
+
     def switched(self, reflectance: bool | None) -> "KeptReferences":
         differs = reflectance != self.config.reflectance
         return self._choosing(reflectance=reflectance if differs else None)
 
-    def adopting(self, changed: Calibration, is_white: bool) -> "KeptReferences":
+    def adopting(self, changed: Calibration, name: str, taken: Taken) -> "KeptReferences":
+        """With another "dark" or "white"."""
         key, choices = self.original.fingerprint, self.choices
         new = replace(self, changed=changed)
-        new = new._choosing(references=choices.references | {key: changed.fingerprint})
-        if is_white:
+        new = new._choosing(
+            references=choices.references | {key: changed.fingerprint},
+            taken=choices.taken | {key: self.taken | {name: taken}},
+        )
+        if name == "white":
             new = new._choosing(
                 white_patch=_white_patch(self.config),
                 replaced_whites=choices.replaced_whites | {key: _white_of(self.original)},
@@ -153,6 +183,7 @@ class KeptReferences:
         new = replace(self, changed=None)._choosing(
             white_patch=None,
             references=choices.references | {key: None},
+            taken={other: taken for other, taken in choices.taken.items() if other != key},
             replaced_whites={
                 other: None if white == own else white
                 for other, white in choices.replaced_whites.items()

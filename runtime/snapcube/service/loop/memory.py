@@ -116,10 +116,20 @@ def require_memory(config: Config) -> None:
 
 
 def require_memory_to_refine(config: Config, camera: Camera, shape: Shape) -> None:
-    """It runs beside the live pipeline."""
-    spare = memory_limit() - psutil.Process().memory_info().rss
-    if (needed := Load(config, camera, shape, "guided").solver_bytes()) > spare:
+    remedy = "take a snapshot, and reconstruct it with the guided method elsewhere"
+    _require_spare(Load(config, camera, shape, "guided").solver_bytes(), "Refine", remedy)
+
+
+def require_memory_to_replay(config: Config, camera: Camera, shape: Shape) -> None:
+    load = Load(config, camera, shape, config.method or "network")
+    remedy = "download the frames, and reconstruct them elsewhere"
+    _require_spare(load.solver_bytes(), "a second pipeline", remedy)
+
+
+def _require_spare(needed: float, work: str, remedy: str) -> None:
+    """For work beside the live pipeline."""
+    if needed > (spare := memory_limit() - psutil.Process().memory_info().rss):
         raise SnapcubeError(
-            f"Refine needs about {needed / 1e9:.1f} GB more memory, and {max(spare, 0) / 1e9:.1f} "
-            "GB is free; take a snapshot, and reconstruct it with the guided method elsewhere"
+            f"{work} needs about {needed / 1e9:.1f} GB more memory, and {max(spare, 0) / 1e9:.1f} "
+            f"GB is free; {remedy}"
         )

@@ -1,6 +1,7 @@
 """The guided sampler on one frame, beside the live loop."""
 
 import logging
+import secrets
 import threading
 from contextlib import suppress
 from functools import lru_cache
@@ -61,42 +62,53 @@ class Refiner:
     """One job at a time. `result` is the last that finished."""
 
     def __init__(self) -> None:
-        self.result: Result | None = None
         self._state, self._done, self._problem = "idle", 0.0, ""
+        self._finished: tuple[str, Result] | None = None
         self._cancelled = threading.Event()
         self._thread: threading.Thread | None = None
         self._starting = threading.Lock()
         self._obstacle = lru_cache(1)(_obstacle)  # it opens models
 
+    @property
+    def result(self) -> Result | None:
+        return self._finished[1] if self._finished else None
+
     def status(self, live: Reconstructor | None) -> dict[str, Any]:
+        state = self._state  # first, so that "done" never comes with the job before
+        job, result = self._finished or (None, None)
         return {
-            "state": self._state,
+            "state": state,
             "progress": self._done,
             "problem": self._problem,
             "unavailable": self._obstacle(live),
-            "frame": self.result.capture.frame.index if self.result else None,
+            "frame": result.capture.frame.index if result else None,
+            "key": result.key if result else None,
+            "finished_job": job,
         }
 
-    def start(self, live: Result) -> None:
+    def start(self, live: Result) -> str:
+        """Returns the job's name."""
         reconstructor, shape = live.capture.reconstructor, live.capture.frame.raw.shape
         assert reconstructor is not None
         model = _denoising_model(reconstructor)
         require_memory_to_refine(reconstructor.config, reconstructor.camera, shape)
+        job = secrets.token_hex(8)
         with self._starting:
             if self._state == "running":
                 raise SnapcubeError("a frame is being refined; wait for it, or cancel it")
             self._state, self._done, self._problem = "running", 0.0, ""
             self._cancelled.clear()
-            self._thread = start_thread("refine", lambda: self._run(live, model))
+            self._thread = start_thread("refine", lambda: self._run(live, model, job))
+        return job
 
     def cancel(self) -> None:
         self._cancelled.set()
         if self._thread:
             self._thread.join(_CANCEL_S)
 
-    def _run(self, live: Result, model: Path | None) -> None:
+    def _run(self, live: Result, model: Path | None, job: str) -> None:
         try:
-            self.result, self._state = self._refine(live, model), "done"
+            self._finished, self._state = (job, self._refine(live, model)), "done"
         except Stopped:
             self._state = "idle"
         except Exception as error:  # out of memory, say; the live view must go on

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 
+from snapcube.analysis import ClassSet
 from snapcube.backends import wait_for
 from snapcube.core.errors import SnapcubeError
 from snapcube.core.frame import Frame
@@ -19,9 +20,10 @@ from snapcube.pipeline import Pipeline
 from snapcube.service.config import Config
 from snapcube.service.loop.active_calibration import ActiveCalibration
 from snapcube.service.loop.captures import Capture, Result
-from snapcube.service.loop.configured import frame_names, open_source
+from snapcube.service.loop.configured import configured_classes, frame_names, open_source
 from snapcube.service.loop.memory import require_memory
 from snapcube.service.loop.reconstructor import Reconstructor
+from snapcube.service.loop.region_log import RegionLogger
 from snapcube.service.loop.storage import CubeSaver, Recorder
 from snapcube.service.loop.threads import (
     Heartbeat,
@@ -69,6 +71,7 @@ class Loop:
         self._threads: list[threading.Thread] = []
 
         require_memory(config)
+        self.classes = configured_classes(config)  # until a user chooses others
         self.source = open_source(config)
         self.genicam = self.source if isinstance(self.source, GenICamSource) else None
         try:
@@ -79,10 +82,25 @@ class Loop:
             raise
         self.recorder = Recorder(config.output.record)
         self.saver = CubeSaver(frame_names(self.source))
+        self.region_logger = RegionLogger()
+        self.region_logger.switch(config.analysis.logged)
 
     @property
     def reconstructor(self) -> Reconstructor | None:
         return self.active.reconstructor
+
+    @property
+    def makes_cubes(self) -> bool:
+        return self.reconstructor is not None and not self.refusal.text
+
+    def require_classes(self) -> ClassSet:
+        if (classes := self.classes) is None:
+            raise SnapcubeError("there are no classes; mark some, or set analysis.classes")
+        return classes
+
+    @property
+    def is_stopping(self) -> bool:
+        return self._stopping.is_set()
 
     @property
     def source_name(self) -> str:
@@ -101,7 +119,8 @@ class Loop:
         stages: list[tuple[Callable[[], None], StageQueue | None, list[StageQueue]]] = [
             (self._capture, None, [self._frames]),
             (self._reconstruct, self._frames, [self._results, self.recorder.queue]),
-            (self._publish, self._results, [self.saver.queue]),
+            (self._publish, self._results, [self.saver.queue, self.region_logger.queue]),
+            (self.region_logger.run, self.region_logger.queue, []),
             (self.recorder.run, self.recorder.queue, []),
             (self.saver.run, self.saver.queue, []),
         ]
@@ -134,6 +153,7 @@ class Loop:
             "reconstruction": time.monotonic() if active_build() else self._frames.heartbeat.at,
             "output": self._results.heartbeat.at,
             "recording": self.recorder.queue.heartbeat.at,
+            "logging": self.region_logger.queue.heartbeat.at,
             "saving": self.saver.queue.heartbeat.at,
         }
 
@@ -253,8 +273,10 @@ class Loop:
             self.flagged.update(cube.flags)
             for listener in self.on_result:
                 listener(result)
+            waits = not config.source.is_live
+            self.region_logger.offer(config.output, self.classes, cube, waits)
             if config.save_every and sequence % config.save_every == 0:
-                self.saver.offer(config.output, result, wait=not config.source.is_live)
+                self.saver.offer(config.output, result, waits)
 
 
 def _frame_by_frame(pipeline: Pipeline) -> Callable[[Frame], Cube]:

@@ -11,6 +11,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
+OUTCOMES = "written", "busy", "failed"  # of what is queued for the disk
 _REPEAT_LOG_S = 60.0
 
 

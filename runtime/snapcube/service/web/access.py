@@ -7,7 +7,7 @@ its Origin, and after rebinding its own name to this address it cannot hide that
 import hmac
 import ipaddress
 import socket
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from aiohttp import web
 
@@ -34,13 +34,35 @@ def site_problem(request: web.Request, config: Server) -> str:
     return ""
 
 
-def has_token(request: web.Request, config: Server) -> bool:
+def token_problem(request: web.Request, config: Server) -> str:
     if config.token is None:
-        return True
+        return ""
+    if signature := request.query.get("signature"):
+        is_signed = _same(signature, _signature(request.path, config.token))
+        return "" if is_signed else "this link is not valid; take it from the saved work again"
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() != "bearer":
         given = request.query.get("token", "")  # a browser's WebSocket cannot send headers
-    return hmac.compare_digest(given.strip().encode(errors="replace"), config.token.encode())
+    if _same(given.strip(), config.token):
+        return ""
+    return f"the token is {'wrong' if given else 'missing'}; give the one in the service's config"
+
+
+def signed(path: str, config: Server) -> str:
+    """A link that opens this path alone. Browsers keep those of downloads, so it has no token."""
+    return f"{path}?signature={_signature(unquote(path), config.token)}" if config.token else path
+
+
+def options_of(request: web.Request) -> dict[str, str]:
+    return {key: value for key, value in request.query.items() if key != "token"}
+
+
+def _signature(path: str, token: str) -> str:
+    return hmac.new(token.encode(), path.encode(errors="replace"), "sha256").hexdigest()
+
+
+def _same(given: str, secret: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), secret.encode())
 
 
 def _is_our_name(host: str, config: Server) -> bool:

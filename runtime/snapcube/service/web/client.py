@@ -1,19 +1,21 @@
 """`snapcube.connect`: cubes from a running service."""
 
 import asyncio
+import os
+import ssl
 import threading
 import weakref
 from collections.abc import Iterable
 from concurrent.futures import Future
 from contextlib import suppress
+from pathlib import Path
 from queue import Empty, SimpleQueue
 
 import aiohttp
 from yarl import URL
 
 from snapcube.core.errors import SnapcubeError
-from snapcube.cube import Cube
-from snapcube.service.web.messages import decode_cube
+from snapcube.service.web.messages import StreamedCube, decode_cube
 
 _MAX_MESSAGE_BYTES = 2**30
 _CONNECT_S, _HEARTBEAT_S = 10.0, 60.0
@@ -28,24 +30,47 @@ def connect(
     binning: int = 1,
     dtype: str = "float16",
     parallax: bool = True,
+    indices: Iterable[str] | str = (),
+    classes: bool = False,
     timeout_s: float | None = None,
+    certificate_file: str | os.PathLike | None = None,
 ) -> "Connection":
     """Iterate over the result for cubes, until the service stops. A slow reader skips some.
 
     `url` is the viewer's. `bands` are in nanometres, and `region` is x, y, width, height.
     `binning` averages blocks of pixels. `timeout_s` bounds the wait for each cube.
-    `parallax=False` leaves that map out of the messages.
+    `parallax=False` leaves that map out of the messages. The service works out `indices` and,
+    with `classes`, the map of its class set, from all bands. With an https URL,
+    `certificate_file` is the server's certificate or its issuer's, in place of the system's.
     """
     try:
-        given = URL(url if "://" in url else f"http://{url}")
+        given = URL(url if "://" in url else f"{'https' if certificate_file else 'http'}://{url}")
     except ValueError as error:
         raise SnapcubeError(f"cannot read the URL ({error}); give host:port") from error
     query = {"binning": binning, "dtype": dtype, "bands": bands, "region": region, "ack": 1}
     query["parallax"] = None if parallax else 0  # older servers refuse the option
+    if not isinstance(classes, bool):
+        raise SnapcubeError("classes=True asks for the service's set; for yours, use cube.classify")
+    query["classes"] = 1 if classes else None
     stream = given.with_path(given.path.rstrip("/").removesuffix("/stream") + "/stream")
     stream = stream.with_query({k: _text(v) for k, v in query.items() if v is not None})
+    for index in [indices] if isinstance(indices, str) else indices:
+        stream = stream.extend_query(index=index)
     token = token or given.fragment.partition("token=")[2]
-    return Connection(_Link(stream.update_query(given.query), token), timeout_s)
+    tls = _trusting(certificate_file, given) if certificate_file else True
+    return Connection(_Link(stream.update_query(given.query), token, tls), timeout_s)
+
+
+def _trusting(certificate_file: str | os.PathLike, url: URL) -> ssl.SSLContext:
+    if url.scheme not in ("https", "wss"):
+        raise SnapcubeError("certificate_file is for TLS; start the URL with https://")
+    try:
+        return ssl.create_default_context(cafile=Path(certificate_file).expanduser())
+    except OSError as error:
+        raise SnapcubeError(
+            f"cannot read a certificate from {certificate_file} ({error.strerror}); "
+            "give the server's, in PEM"
+        ) from error
 
 
 def _text(value: object) -> str:
@@ -67,7 +92,7 @@ class Connection:
     def __iter__(self) -> "Connection":
         return self
 
-    def __next__(self) -> Cube:
+    def __next__(self) -> StreamedCube:
         if not self.close.alive:
             raise StopIteration
         try:
@@ -96,10 +121,10 @@ class Connection:
 class _Link:
     """The socket, in a thread of its own: it works in notebooks, and while the caller computes."""
 
-    def __init__(self, url: URL, token: str | None) -> None:
+    def __init__(self, url: URL, token: str | None, tls: ssl.SSLContext | bool) -> None:
         self.opened: Future[None] = Future()
         self.inbox: SimpleQueue[bytes | Exception | None] = SimpleQueue()  # None is the end
-        self._url, self._name = url, f"{url.host}:{url.port}"
+        self._url, self._name, self._tls = url, f"{url.host}:{url.port}", tls
         self._headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
         self._event_loop = asyncio.new_event_loop()
         self._wanted = asyncio.Event()
@@ -134,13 +159,24 @@ class _Link:
             given = error.headers.get("Snapcube-Error") if error.headers else None
             reason = given or f"HTTP {error.status}; check the URL"
             return SnapcubeError(f"{self._name} refused the connection: {reason}")
+        if isinstance(error, aiohttp.ClientConnectorCertificateError):
+            reason = getattr(error.certificate_error, "verify_message", "").rstrip(".")
+            return SnapcubeError(
+                f"the certificate of {self._name} is not trusted ({reason}); use a name that is in "
+                "it, and if it is self-signed, pass a copy as certificate_file"
+            )
+        if isinstance(error, aiohttp.ClientSSLError):
+            return SnapcubeError(f"{self._name} does not answer with TLS; try http://")
+        is_cut = isinstance(error, aiohttp.ServerDisconnectedError | aiohttp.ClientOSError)
+        if is_cut and not (self.opened.done() or isinstance(error, aiohttp.ClientConnectorError)):
+            return SnapcubeError(f"{self._name} hung up; if it has TLS, use https://")
         cause = getattr(error, "strerror", None) or type(error).__name__
         return SnapcubeError(f"cannot reach {self._name} ({cause}); is snapcube running there?")
 
     async def _receive(self) -> None:
         async with aiohttp.ClientSession(headers=self._headers) as session:
             opening = session.ws_connect(
-                self._url, max_msg_size=_MAX_MESSAGE_BYTES, heartbeat=_HEARTBEAT_S
+                self._url, max_msg_size=_MAX_MESSAGE_BYTES, heartbeat=_HEARTBEAT_S, ssl=self._tls
             )
             async with await asyncio.wait_for(opening, _CONNECT_S) as socket:
                 self.opened.set_result(None)

@@ -4,6 +4,8 @@ import base64
 import json
 import math
 import struct
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 import cv2
@@ -18,6 +20,17 @@ VERSION = 1
 _LENGTH = struct.Struct("<I")
 _ALIGNMENT = 16
 _TYPES = {"float16": "<f2", "float32": "<f4"}
+
+
+class StreamedCube(Cube):
+    """With the maps that the client asked the service for."""
+
+    indices: Mapping[str, np.ndarray] = MappingProxyType({})
+    """(H, W) float32 by each index's name. NaN where a pixel is not valid, or it is not defined."""
+    classes: np.ndarray | None = None
+    """(H, W) int16: a pixel's place in `class_areas`, or -1 for none of them."""
+    class_areas: Mapping[str, int] = MappingProxyType({})
+    """The pixels of each class, then of "none of them" and of "not valid"."""
 
 
 def pack(header: dict[str, Any], *payloads: np.ndarray) -> bytes:
@@ -57,22 +70,41 @@ def encode_cube(cube: Cube, dtype: str = "float16") -> bytes:
         header["parallax"] = _as_text(_converted(cube.parallax, dtype))
     # Squared errors are too small for float16. Coming first, they are always aligned.
     uncertainty = [] if cube.uncertainty is None else [cube.uncertainty]
-    return pack(header, *uncertainty, _converted(planes, dtype))
+    asked = []  # only a client that knows of these gets them
+    if isinstance(cube, StreamedCube) and cube.indices:
+        header["indices"], asked = list(cube.indices), list(cube.indices.values())
+    if isinstance(cube, StreamedCube) and cube.classes is not None:
+        header["classes"] = list(cube.class_areas.items())
+        asked.append(cube.classes)
+    return pack(header, *uncertainty, _converted(planes, dtype), *asked)
 
 
-def decode_cube(message: bytes) -> Cube:
+def decode_cube(message: bytes) -> StreamedCube:
     try:
         header, payload = unpack(message)
-        shape, uncertainty = header["shape"], None
-        if header["has_uncertainty"]:
-            uncertainty = np.frombuffer(payload, "<f4", math.prod(shape[1:])).reshape(shape[1:])
-            uncertainty, payload = uncertainty.copy(), payload[uncertainty.nbytes :]
-        planes = _floats(payload, header["dtype"], shape)
+        shape = header["shape"]
+
+        def take(dtype: str, sides: list[int]) -> np.ndarray:
+            nonlocal payload
+            values = np.frombuffer(payload, dtype, math.prod(sides)).reshape(sides)
+            payload = payload[values.nbytes :]
+            return values
+
+        uncertainty = take("<f4", shape[1:]).copy() if header["has_uncertainty"] else None
+        planes = _converted(take(_TYPES[header["dtype"]], shape), "float32")
         if len(planes) > MAX_BANDS:
             raise ValueError("too many bands")
         basis = np.eye(len(planes)) if header["basis"] is None else header["basis"]
         facts = header["wavelengths_nm"], header["quantity"], uncertainty, header["info"]
-        return Cube(np.require(planes, requirements="W"), basis, *facts, **_header_maps(header))
+        planes = np.require(planes, requirements="W")
+        cube = StreamedCube(planes, basis, *facts, **_header_maps(header))
+        if names := header.get("indices"):
+            cube.indices = {name: take("<f4", shape[1:]).copy() for name in names}
+        if areas := header.get("classes"):
+            cube.classes, cube.class_areas = take("<i2", shape[1:]).copy(), dict(areas)
+        if len(payload):
+            raise ValueError("there is more than the header says")
+        return cube
     except (KeyError, TypeError, ValueError, struct.error, cv2.error) as error:
         raise SnapcubeError("the server sent something that is no cube; check the URL") from error
 

@@ -1,145 +1,150 @@
-"""The viewer's messages: a JPEG, with the numbers that go beside it."""
+"""The viewer's messages: a picture, with the numbers that go beside it."""
 
 import math
-from typing import Any
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
 
-from snapcube.backends import to_host
+from snapcube.analysis import ClassSet, Regions
 from snapcube.core.errors import SnapcubeError
+from snapcube.core.region import Region
 from snapcube.cube import FLAGS, Cube
-from snapcube.figure import parallax_span
-from snapcube.service.loop.captures import Capture, Result
+from snapcube.service.loop.captures import Capture
+from snapcube.service.web.maps import Map, map_of
 from snapcube.service.web.messages import pack
-from snapcube.service.web.raw_view import LONGEST_SIDE, raw_picture
+from snapcube.service.web.painting import (
+    INVALID_BGR,
+    Facts,
+    category_picture,
+    colour_picture,
+    map_picture,
+    paint_over,
+)
+from snapcube.service.web.raw_view import raw_picture
 from snapcube.service.web.selection import Selection
 from snapcube.service.web.view import View
 
 _JPEG = [cv2.IMWRITE_JPEG_QUALITY, 90]
 _JPEG += [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
-_TOO_DARK = 0.02  # of the highlights; below it a ratio or an angle is noise
-_COLOURS = {
-    "band": None,
-    "ratio": cv2.COLORMAP_VIRIDIS,
-    "angle": cv2.COLORMAP_VIRIDIS,
-    "uncertainty": cv2.COLORMAP_MAGMA,
-    "parallax": cv2.COLORMAP_VIRIDIS,
-}
-_INVALID_BGR = (255, 0, 255)
-
-Facts = dict[str, Any]
+_EXACT_PIXELS = 256**2  # a picture this small is magnified on screen, and so would JPEG's blocks be
 
 
-def render(view: View, subject: Capture | Result) -> bytes:
-    """A view that cannot be drawn gives its reason, so that the user can choose another."""
-    header: Facts = {"mode": view.mode}
+@dataclass(frozen=True)
+class Subject:
+    """What a view is drawn from. Beside a live raw frame, `cube` is only the latest."""
+
+    capture: Capture | None
+    cube: Cube | None
+    classes: ClassSet | None = None
+    facts: Facts = field(default_factory=dict)  # for the header
+
+
+def render(view: View, subject: Subject) -> bytes:
+    """A map that cannot be drawn gives a prompt over the colour picture, to act on it there."""
+    header: Facts = {"mode": view.mode, "serial": view.serial, **subject.facts}
+    capture, cube = subject.capture, subject.cube
+    flags = cube.info.get("flags", ()) if cube else ()
     try:
-        if isinstance(subject, Capture):
-            picture, facts = raw_picture(view, subject)
+        if capture and (view.mode == "raw" or cube is None):
+            picture, facts = raw_picture(view, capture)
+            facts |= {"mode": "raw", "quantity": cube and cube.quantity}
+            if cube is None and any(each["saturated"] for each in facts["apertures"]):
+                flags = ["saturated"]
         else:
-            header |= _describe(view, subject.cube)
-            picture, facts = _cube_picture(view, subject.cube, header["spectra"])
+            picture, facts = _cube_picture(view, subject)
     except SnapcubeError as error:
         return pack(header | {"problem": str(error)})
-    return pack(header | facts, cv2.imencode(".jpg", picture, _JPEG)[1])
+    header |= facts | {"flags": [FLAGS.get(flag, (flag, "")) for flag in flags]}
+    if "legend" in facts or math.prod(picture.shape[:2]) <= _EXACT_PIXELS:
+        return pack(header, cv2.imencode(".png", picture)[1])
+    return pack(header, cv2.imencode(".jpg", picture, _JPEG)[1])
 
 
-def _describe(view: View, cube: Cube) -> Facts:
+def render_pointer(view: View, subject: Subject) -> bytes:
+    """For a view in which only the pointer has moved."""
+    assert subject.cube is not None
+    spectra = _spectra(subject.cube, view.probes[view.reference :][:1])["spectra"]
+    pointer = _under_pointer(view, subject, _reference(view, spectra))
+    return pack({"is_same": True, "serial": view.serial, "pointer": pointer})
+
+
+def _cube_picture(view: View, subject: Subject) -> tuple[np.ndarray, Facts]:
+    cube = subject.cube
+    assert cube is not None
     _, height, width = cube.shape
-    return {
+    facts = _spectra(cube, view.probes)
+    reference = _reference(view, facts["spectra"])
+    facts |= {
         "info": cube.info,
-        "flags": [FLAGS.get(flag, (flag, "")) for flag in cube.info.get("flags", ())],
         "invalid_fraction": cube.invalid_fraction,
-        "has_parallax": cube.parallax is not None,
         "size": [width, height],
         "quantity": cube.quantity,
         "wavelengths_nm": cube.wavelengths_nm.tolist(),
-        "spectra": {
-            str(probe): cube.spectrum(probe.window).tolist()
-            for probe in view.probes
-            if probe.x < width and probe.y < height
-        },
+        "pointer": _under_pointer(view, subject, reference),
     }
-
-
-def _cube_picture(view: View, cube: Cube, spectra: Facts) -> tuple[np.ndarray, Facts]:
-    binning = min(math.ceil(max(cube.shape[1:]) / LONGEST_SIDE), *cube.shape[1:])
-    cube = Selection(binning=binning).of(cube)
-    picture, facts = _draw(view, cube, spectra)
+    if (binning := min(math.ceil(max(height, width) / view.longest_side), height, width)) > 1:
+        cube = Selection(binning=binning).of(cube)
+    shown = None
+    try:
+        shown = None if view.mode == "rgb" else map_of(view, cube, reference, subject.classes)
+    except SnapcubeError as error:
+        facts["prompt"] = str(error)
+    if shown is None:
+        calibration = subject.capture and subject.capture.calibration()
+        white = calibration.white_reference if calibration else None
+        picture, scale = colour_picture(cube, white, view.scale if view.mode == "rgb" else None)
+        facts |= scale if view.mode == "rgb" else {}
+    else:
+        picture, scale = (
+            category_picture(shown, view.mode == "validity")
+            if shown.names
+            else map_picture(shown, view.scale)
+        )
+        facts |= scale | {"about": shown.about}
     if view.mark_invalid:
-        picture[~cube.valid] = _INVALID_BGR
+        paint_over(picture, ~cube.valid, INVALID_BGR)
     return picture, facts
 
 
-def _draw(view: View, cube: Cube, spectra: Facts) -> tuple[np.ndarray, Facts]:
-    if view.mode == "rgb":
-        return cv2.cvtColor(cube.rgb(), cv2.COLOR_RGB2BGR), {}
-    lit = None
-    if view.mode == "band":
-        values = cube.band(view.band_nm)
-        span = 0.0, 1.0 if cube.quantity == "reflectance" else _percentile(values, 99.5)
-    elif view.mode == "ratio":
-        values, lit = band_ratio(cube, view.band_nm, view.over_nm)
-        span = _percentile(values[lit], 2), _percentile(values[lit], 98)
-    elif view.mode == "angle":
-        chosen = str(view.probes[view.reference]) if view.reference < len(view.probes) else ""
-        if chosen not in spectra:
-            raise SnapcubeError("Click or drag on the picture to choose the spectrum to compare.")
-        values, lit = spectral_angle(cube, np.array(spectra[chosen], np.float32))
-        span = 0.0, _percentile(values[lit], 98)
-    elif view.mode == "parallax":
-        if cube.parallax is None:
-            raise SnapcubeError("This cube has no parallax map. That takes several lenses.")
-        values, lit = np.nan_to_num(cube.parallax), np.isfinite(cube.parallax)
-        span = parallax_span(_sample(cube.parallax))
-    elif cube.uncertainty is None:
-        raise SnapcubeError("This cube's method gives no uncertainty map. Refine does.")
-    else:
-        values = cube.uncertainty
-        span = 0.0, _percentile(values, 99.5)
-    return _paint(values, span, lit, _COLOURS[view.mode])
+def _spectra(cube: Cube, probes: Iterable[Region]) -> Facts:
+    """As a log reads them. A probe with no valid pixel gives its guess, and is listed as one."""
+    found: Facts = {"spectra": {}, "intervals": {}, "guesses": []}
+    for probe in probes:
+        with suppress(SnapcubeError):  # it is outside this picture
+            (reading,) = Regions({(name := str(probe)): probe}).measure(cube)
+            spectrum = reading.spectrum if reading.valid_pixels else cube.spectrum(probe.window)
+            found["spectra"][name] = spectrum.tolist()
+            if not reading.valid_pixels:
+                found["guesses"].append(name)
+            elif reading.interval is not None and np.isfinite(reading.interval).all():
+                found["intervals"][name] = reading.interval.tolist()
+    return found
 
 
-def band_ratio(cube: Cube, nm: float, over_nm: float) -> tuple[np.ndarray, np.ndarray]:
-    """The map, and where there is enough light for it."""
-    return _divide(cube.band(nm), cube.band(over_nm))
+def _reference(view: View, spectra: Facts) -> np.ndarray | None:
+    chosen = str(view.probes[view.reference]) if view.reference < len(view.probes) else ""
+    return np.array(spectra[chosen], np.float32) if chosen in spectra else None
 
 
-def spectral_angle(cube: Cube, reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Degrees from the reference, and where there is enough light. It never expands to bands."""
-    directions, to_orthonormal = np.linalg.qr(cube.basis)
-    pixels = np.tensordot(to_orthonormal, to_host(cube.coefficients), 1)
-    unit = directions.T @ reference / max(float(np.linalg.norm(reference)), 1e-30)
-    lengths = np.sqrt(np.einsum("khw,khw->hw", pixels, pixels))
-    cosine, lit = _divide(np.tensordot(unit, pixels, 1), lengths)
-    return np.degrees(np.arccos(cosine.clip(-1, 1))), lit
+def _under_pointer(view: View, subject: Subject, reference: np.ndarray | None) -> Facts | None:
+    """From the full cube, however much the picture is reduced."""
+    cube = subject.cube
+    assert cube is not None
+    if view.pointer is None or np.any(np.greater_equal(view.pointer, cube.shape[:0:-1])):
+        return None
+    pixel = Selection(region=Region(*view.pointer, 1, 1)).of(cube)
+    spectrum, is_valid = pixel.spectrum().tolist(), bool(pixel.valid.all())
+    facts = {"at": view.pointer, "spectrum": spectrum, "is_valid": is_valid}
+    with suppress(SnapcubeError):  # the picture's prompt says why
+        if view.mode != "rgb":
+            facts |= _value(map_of(view, pixel, reference, subject.classes))
+    return facts
 
 
-def _divide(above: np.ndarray, below: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    lit = below > max(_TOO_DARK * _percentile(below, 99.5), 1e-20)
-    return np.divide(above, below, out=np.zeros_like(above), where=lit), lit
-
-
-def _sample(values: np.ndarray) -> np.ndarray:
-    return values.ravel()[:: 1 + values.size // 20_011]
-
-
-def _percentile(values: np.ndarray, percent: float) -> float:
-    sample = _sample(values)
-    return float(np.percentile(sample, percent)) if sample.size else 0.0
-
-
-def _paint(
-    values: np.ndarray, span: tuple[float, float], lit: np.ndarray | None, colours: int | None
-) -> tuple[np.ndarray, Facts]:
-    def coloured(levels: np.ndarray) -> np.ndarray:
-        codes = np.rint(255 * levels.clip(0, 1)).astype(np.uint8)
-        return cv2.merge([codes] * 3) if colours is None else cv2.applyColorMap(codes, colours)
-
-    low, high = span
-    picture = coloured((values - low) / max(high - low, 1e-20))
-    if lit is not None:
-        picture[~lit] = 0
-    ramp = coloured(np.linspace(0, 1, 9)[None])[0, :, ::-1]
-    return picture, {"scale": {"low": low, "high": high, "colours": ramp.tolist()}}
+def _value(shown: Map) -> Facts:
+    value = shown.values.item()
+    value = shown.names[value] if shown.names else value if math.isfinite(value) else None
+    return {"label": shown.label, "value": value, "bands_nm": shown.bands_nm}

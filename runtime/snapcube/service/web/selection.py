@@ -5,10 +5,13 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field
 
+from snapcube.analysis import ClassSet
+from snapcube.analysis.regions import parse_indices
 from snapcube.backends import host, to_host
 from snapcube.core.errors import SnapcubeError
 from snapcube.cube import Cube
-from snapcube.service.config import Rectangle, Section
+from snapcube.service.config import Indices, Rectangle, Section
+from snapcube.service.web.messages import StreamedCube
 
 _Wavelengths = Annotated[tuple[float, ...], Field(min_length=1, max_length=256)]
 
@@ -23,9 +26,20 @@ class Selection(Section):
     binning: int = Field(default=1, ge=1, le=256)
     dtype: Literal["float16", "float32"] = "float16"
     parallax: bool = True
+    index: Indices = ()
+    classes: bool = False
 
-    def of(self, cube: Cube) -> Cube:
-        """Cut out the region, average blocks of pixels, then pick the bands."""
+    def of(self, cube: Cube, classes: ClassSet | None = None) -> StreamedCube:
+        """Cut out the region, average blocks of pixels, make the maps, then pick the bands."""
+        part = self._reduced(cube)
+        chosen = part if self.bands is None else _with_bands(part, self.bands)
+        chosen.indices = {index.name: index.of(part) for index in parse_indices(self.index)}
+        if classes:
+            chosen.classes = classes.of(part)
+            chosen.class_areas = classes.areas(chosen.classes, part.valid)
+        return chosen
+
+    def _reduced(self, cube: Cube) -> StreamedCube:
         planes, maps, info = cube.coefficients, cube.maps, dict(cube.info)
         if not self.parallax:
             maps.pop("parallax", None)
@@ -35,14 +49,17 @@ class Selection(Section):
         if self.binning > 1:
             planes, info["binning"] = binned(to_host(planes), self.binning), self.binning
             maps = {name: _binned_map(values, self.binning) for name, values in maps.items()}
-        part = Cube(planes, cube.basis, cube.wavelengths_nm, cube.quantity, info=info, **maps)
-        if self.bands is None:
-            return part
-        grid = cube.wavelengths_nm
-        images = {float(grid[np.abs(grid - nm).argmin()]): part.band(nm) for nm in self.bands}
-        nearest = sorted(images)
-        bands = np.stack([images[nm] for nm in nearest])
-        return Cube(bands, np.eye(len(bands)), np.array(nearest), cube.quantity, info=info, **maps)
+        facts = cube.basis, cube.wavelengths_nm, cube.quantity
+        return StreamedCube(planes, *facts, info=info, **maps)
+
+
+def _with_bands(cube: Cube, wanted_nm: tuple[float, ...]) -> StreamedCube:
+    grid = cube.wavelengths_nm
+    images = {float(grid[np.abs(grid - nm).argmin()]): cube.band(nm) for nm in wanted_nm}
+    nearest = sorted(images)
+    bands = np.stack([images[nm] for nm in nearest])
+    facts = np.eye(len(bands)), np.array(nearest), cube.quantity
+    return StreamedCube(bands, *facts, info=cube.info, **cube.maps)
 
 
 def _binned_map(values: np.ndarray, factor: int) -> np.ndarray:

@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
+import ssl
 import time
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -19,25 +20,28 @@ from snapcube.core.errors import SnapcubeError
 from snapcube.core.validation import validated
 from snapcube.service.config import Section
 from snapcube.service.config import Server as ServerConfig
+from snapcube.service.loop.analysing import load_table
 from snapcube.service.loop.controls import Controls
 from snapcube.service.loop.threads import Stopped, start_thread
 from snapcube.service.status import Monitor
-from snapcube.service.web.access import HEADERS, has_token, site_problem
+from snapcube.service.web.access import HEADERS, site_problem, token_problem
 from snapcube.service.web.actions import ACTIONS, request_schema
+from snapcube.service.web.downloads import download, list_saved
 from snapcube.service.web.subscribers import (
     MAX_REQUEST_BYTES,
     CubeSubscriber,
     Encoder,
     Subscriber,
-    ViewSubscriber,
 )
+from snapcube.service.web.viewing import ViewSubscriber
 
 logger = logging.getLogger(__name__)
 
 _VIEWER = Path(__file__).with_name("viewer")
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
-_TICK_S, _SHUTDOWN_S = 0.5, 2.0
+_TICK_S, _SHUTDOWN_S, _HANDSHAKE_S = 0.5, 2.0, 10.0
 _MAX_ACTIONS, _MAX_HTTP_CONNECTIONS = 4, 128
+_MAX_TABLE_BYTES = 2**22
 # Errors of a client's making: it broke off, or what it sent is not HTTP.
 _CLIENT_ERRORS = (ConnectionError, HttpProcessingError, web.RequestPayloadError)
 
@@ -83,7 +87,8 @@ class Server:
         assert self._listener is not None
         host, port = self._listener.sockets[0].getsockname()[:2]
         host = {"0.0.0.0": "localhost", "::": "localhost"}.get(host, host)
-        return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+        scheme = "https" if self._config.tls else "http"
+        return f"{scheme}://[{host}]:{port}/" if ":" in host else f"{scheme}://{host}:{port}/"
 
     @property
     def _config(self) -> ServerConfig:
@@ -94,7 +99,7 @@ class Server:
         self._event_loop.call_soon_threadsafe(self._event_loop.stop)
         self._thread.join()
         self._event_loop.close()
-        for threads in (self._encoder.threads, self._acting):
+        for threads in (self._encoder.threads, self._encoder.slow_threads, self._acting):
             threads.shutdown(wait=False, cancel_futures=True)
 
     def _call(self, work: Coroutine[Any, Any, None]) -> None:
@@ -110,6 +115,9 @@ class Server:
                 web.get("/healthz", self._health),
                 web.get("/metrics", self._metrics),
                 web.get("/api/status", self._status),
+                web.post("/api/class-table", self._load_table),
+                web.get("/api/saved", self._saved),
+                web.get("/saved/{kind}/{name}", self._download),
             ]
         )
         for name, action in ACTIONS.items():
@@ -120,14 +128,22 @@ class Server:
     async def _listen(self) -> None:
         host, port = self._config.host, self._config.port
         await self._runner.setup()
+        if tls := self._config.tls:
+            tls.sni_callback = self._use_newest_certificate
         try:
-            self._listener = await self._event_loop.create_server(self._accept, host, port)
+            self._listener = await self._event_loop.create_server(
+                self._accept, host, port, ssl=tls, ssl_handshake_timeout=tls and _HANDSHAKE_S
+            )
         except (OSError, UnicodeError) as error:
             raise SnapcubeError(
                 f"cannot listen on {host} port {port} ({getattr(error, 'strerror', error)}); "
                 "stop the other snapcube, or choose another host or port"
             ) from error
         self._tick()
+
+    def _use_newest_certificate(self, link: ssl.SSLObject | ssl.SSLSocket, *_: object) -> None:
+        """A reload may have read a renewed one."""
+        link.context = self._config.tls or link.context
 
     def _accept(self) -> web.RequestHandler:
         """Connections that only sit there must not use up the process's files: the oldest go."""
@@ -156,9 +172,11 @@ class Server:
     def _tick(self) -> None:
         self.heartbeat = time.monotonic()
         for subscriber in self._subscribers:
-            if not has_token(subscriber.request, self._config):  # a reload revoked it
+            if token_problem(subscriber.request, self._config):  # a reload revoked it
                 subscriber.abort()
-        self._wake()  # a refined cube comes with no announcement
+        if not any(subscriber.needs_spare for subscriber in self._subscribers):
+            self._controls.stills.release_spare()
+        self._wake()  # other classes come with no announcement
         self._event_loop.call_later(_TICK_S, self._tick)
 
     def _announce(self, _news: object) -> None:
@@ -178,8 +196,10 @@ class Server:
         try:
             if problem := site_problem(request, self._config):
                 response: web.StreamResponse = _failure(403, problem)
-            elif request.path not in self._files and not has_token(request, self._config):
-                response = _failure(401, "the token is missing or wrong; give the config's token")
+            elif request.path not in self._files and (
+                problem := token_problem(request, self._config)
+            ):
+                response = _failure(401, problem)
             else:
                 response = await handler(request)
         except SnapcubeError as error:
@@ -216,11 +236,17 @@ class Server:
         )
 
     async def _metrics(self, _request: web.Request) -> web.Response:
-        text = generate_latest(self._monitor.registry)
+        text = await asyncio.to_thread(generate_latest, self._monitor.registry)
         return web.Response(body=text, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     async def _status(self, _request: web.Request) -> web.Response:
         return web.json_response(self._monitor.status())
+
+    async def _saved(self, request: web.Request) -> web.Response:
+        return await list_saved(self._controls.loop.config, request)
+
+    async def _download(self, request: web.Request) -> web.StreamResponse:
+        return await download(self._controls.loop.config, request)
 
     async def _act(self, name: str, schema: type[Section], request: web.Request) -> web.Response:
         # A form on another site cannot send this type, whatever its browser does about Origin.
@@ -230,12 +256,24 @@ class Server:
             body = await request.json() if request.can_read_body else {}
         except (ValueError, LookupError, RecursionError, *_CLIENT_ERRORS) as error:
             raise SnapcubeError("the request is not JSON; send an object such as {}") from error
-        work = partial(ACTIONS[name], self._controls, **dict(validated(schema, body, name)))
+        return await self._run(partial(ACTIONS[name], **dict(validated(schema, body, name))))
+
+    async def _load_table(self, request: web.Request) -> web.Response:
+        if request.content_type != "application/octet-stream":  # nor can a form send this
+            return _failure(415, "send the file, with Content-Type: application/octet-stream")
+        try:
+            content = await request.clone(client_max_size=_MAX_TABLE_BYTES).read()
+        except web.HTTPRequestEntityTooLarge:
+            return _failure(413, f"a table may have {_MAX_TABLE_BYTES // 2**20} MiB; cut it down")
+        name = request.query.get("name", "the table")
+        return await self._run(partial(load_table, content=content, name=name))
+
+    async def _run(self, work: Callable[[Controls], Any]) -> web.Response:
         if self._actions >= _MAX_ACTIONS:
             return _failure(503, "too many requests are under way; try again in a moment")
         self._actions += 1
         try:
-            answer = await self._event_loop.run_in_executor(self._acting, work)
+            answer = await self._event_loop.run_in_executor(self._acting, work, self._controls)
         finally:
             self._actions -= 1
         return web.json_response(answer or {})

@@ -8,17 +8,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from typing import Any, TypeVar
 
 from aiohttp import WSCloseCode, WSMsgType, web
 
+from snapcube.analysis import ClassSet
 from snapcube.core.errors import SnapcubeError
 from snapcube.core.validation import validated
-from snapcube.service.loop.captures import Capture, Result
+from snapcube.service.loop.captures import Result
 from snapcube.service.loop.controls import Controls
+from snapcube.service.web.access import options_of
 from snapcube.service.web.messages import encode_cube
-from snapcube.service.web.pictures import render
 from snapcube.service.web.selection import Selection
-from snapcube.service.web.view import View
+
+T = TypeVar("T")
 
 MAX_REQUEST_BYTES = 8192
 _HEARTBEAT_S = 60.0  # a client that does not answer a ping in half of this is dropped
@@ -35,6 +38,7 @@ class Encoder:
 
     def __init__(self) -> None:
         self.threads = ThreadPoolExecutor(2, "encoder")
+        self.slow_threads = ThreadPoolExecutor(1, "replay")
         self._result: Result | None = None
         self._messages: dict[Selection, asyncio.Future[bytes]] = {}
 
@@ -43,17 +47,25 @@ class Encoder:
         message.add_done_callback(_retrieve)
         return message
 
-    async def cube(self, result: Result, selection: Selection) -> bytes:
+    def run_slow(self, work: Callable[[], T]) -> asyncio.Future[T]:
+        """For solving a frame, which must not hold up the live pictures."""
+        outcome = asyncio.get_running_loop().run_in_executor(self.slow_threads, work)
+        outcome.add_done_callback(_retrieve)
+        return outcome
+
+    async def cube(self, result: Result, selection: Selection, classes: ClassSet | None) -> bytes:
         if result is not self._result:
             self._result, self._messages = result, {}
         if selection not in self._messages:
             self._messages[selection] = self.run(
-                lambda: encode_cube(selection.of(result.cube), selection.dtype)
+                lambda: encode_cube(selection.of(result.cube, classes), selection.dtype)
             )
         return await asyncio.shield(self._messages[selection])
 
 
 class Subscriber(ABC):
+    needs_spare = False  # whether it uses the pipeline that solves stills
+
     def __init__(self, request: web.Request, controls: Controls, encoder: Encoder) -> None:
         self.request, self._controls, self._encoder = request, controls, encoder
         self._socket = web.WebSocketResponse(
@@ -130,7 +142,9 @@ class CubeSubscriber(Subscriber):
         self, request: web.Request, controls: Controls, encoder: Encoder, counts: dict[str, int]
     ) -> None:
         super().__init__(request, controls, encoder)
-        query = {key: value for key, value in request.query.items() if key != "token"}
+        query: dict[str, Any] = options_of(request)
+        if "index" in query:
+            query["index"] = request.query.getall("index")
         self._needs_ack = query.pop("ack", "0") != "0"
         self._selection = validated(Selection, query, "the stream's options")
         self._counts, self._is_ready = counts, True
@@ -148,7 +162,8 @@ class CubeSubscriber(Subscriber):
         if result is None or not (self._is_ready or self._ending):
             return
         if (sequence := result.cube.info["sequence"]) > self._last:
-            message = await self._encoder.cube(result, self._selection)
+            classes = self._controls.loop.require_classes() if self._selection.classes else None
+            message = await self._encoder.cube(result, self._selection, classes)
             del result  # a stalled client holds its one message, and no more
             self._counts["skipped"] += sequence - self._last - 1
             self._counts["sent"] += 1
@@ -160,27 +175,3 @@ class CubeSubscriber(Subscriber):
             return await super().serve()
         finally:
             self._counts["skipped"] += self._newest_sequence() - self._last
-
-
-class ViewSubscriber(Subscriber):
-    """Pictures. Each view that the client sends is answered once there is anything new in it."""
-
-    _view: View | None = None
-    _shown: tuple[View, float] | None = None
-
-    def _on_message(self, text: str) -> None:
-        self._view = View.parse(text)
-
-    async def _send_if_due(self) -> None:
-        if (view := self._view) is None or (subject := self._subject(view)) is None:
-            return
-        capture = subject.capture if isinstance(subject, Result) else subject
-        if (shown := (view, capture.arrived)) != self._shown:
-            self._view, self._shown = None, shown
-            await self._socket.send_bytes(await self._encoder.run(lambda: render(view, subject)))
-
-    def _subject(self, view: View) -> Capture | Result | None:
-        loop = self._controls.loop
-        if view.mode == "raw":
-            return loop.capture
-        return self._controls.refiner.result if view.refined else loop.result
