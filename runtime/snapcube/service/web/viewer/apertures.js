@@ -1,31 +1,27 @@
 // The histogram and focus score of each sub-aperture.
 
 import { Chart } from "./chart.js";
-import { $, element, ink, short } from "./page.js";
+import { $, element, ink, row, short } from "./page.js";
+import { reset, set, state, watchValue } from "./state.js";
 
-export class Apertures {
-  constructor() {
-    Object.assign(this, { peaks: [], chart: new Chart($("histogram")) });
-    $("reset-peaks").onclick = () => this.resetPeaks();
-  }
+const chart = new Chart($("histogram"));
 
-  resetPeaks() {
-    this.peaks = [];
-  }
+$("reset-peaks").onclick = () => reset("peaks");
+watchValue(({ oneToOne, spot, grid }) => [oneToOne, spot, grid], () => reset("peaks"));
 
-  show({ apertures, full_scale: fullScale }) {
-    this.peaks = apertures.map(({ focus }, i) => Math.max(focus, this.peaks[i] ?? 0));
-    this.chart.draw({
-      xs: apertures[0].histogram.map((_, bin, bins) => (bin * fullScale) / (bins.length - 1)),
-      lines: apertures.map(({ histogram }, i) => ({ colour: ink(i + 1), values: histogram.map((share) => 100 * share) })),
-      xLabel: "Counts",
-      yLabel: "Pixels, %",
-    });
-    $("apertures").replaceChildren(...apertures.map(({ focus, saturated }, i) => {
-      const meter = element("progress", { max: this.peaks[i] || 1, value: focus });
-      const cells = [i + 1, focus.toFixed(2), meter, `${short(100 * saturated)}%`].map((cell) => element("td", {}, cell));
-      cells[0].style.color = ink(i + 1);
-      return element("tr", {}, ...cells);
-    }));
-  }
-}
+watchValue(({ picture, peaks }) => [picture?.apertures, peaks], ([apertures]) => {
+  if (!apertures) return;
+  const peaks = apertures.map(({ focus }, i) => Math.max(focus, state.peaks[i] ?? 0));
+  set({ peaks });
+  chart.draw({
+    xs: apertures[0].histogram.map((_, bin, bins) => (bin * state.picture.full_scale) / (bins.length - 1)),
+    lines: apertures.map(({ histogram }, i) => ({ colour: ink(i + 1), values: histogram.map((share) => 100 * share) })),
+    xLabel: "Counts",
+    yLabel: "Pixels, %",
+  });
+  $("apertures").replaceChildren(...apertures.map(({ focus, saturated }, i) => {
+    const made = row(i + 1, focus.toFixed(1), element("progress", { max: peaks[i] || 1, value: focus }), `${short(100 * saturated)}%`);
+    made.firstChild.style.color = ink(i + 1);
+    return made;
+  }));
+});

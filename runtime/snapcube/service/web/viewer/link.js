@@ -1,9 +1,10 @@
-// Requests and pictures from the service.
+// Requests to the service, and its status.
 
-import { $ } from "./page.js";
+import { set, state } from "./state.js";
 
-const FRAME_MS = 50;
-const RETRY_MS = 1000;
+const TIMEOUT_MS = 10000;
+
+export const token = () => sessionStorage.token ?? "";
 
 function takeTokenFromAddress() {
   if (!location.hash.startsWith("#token=")) return;
@@ -12,59 +13,43 @@ function takeTokenFromAddress() {
 }
 takeTokenFromAddress();
 addEventListener("hashchange", takeTokenFromAddress);
-$("login").onsubmit = () => (sessionStorage.token = $("token").value.trim());
 
-/** GET, or POST if there is a body. A refusal throws the server's reason. */
+export function logIn(typed) {
+  sessionStorage.token = typed.trim();
+  set({ login: null });
+  refresh();
+}
+
+/** GET, or POST if there is a body: an object, or a file. A refusal throws the server's reason. */
 export async function request(name, body) {
-  const headers = { "Content-Type": "application/json" };
-  if (sessionStorage.token) headers.Authorization = `Bearer ${sessionStorage.token}`;
-  const options = body ? { method: "POST", body: JSON.stringify(body) } : { signal: AbortSignal.timeout(10000) };
+  const [sent, isFile] = [token(), body instanceof Blob];
+  const headers = { "Content-Type": isFile ? "application/octet-stream" : "application/json" };
+  // No token has other characters than these, and a header could not carry them.
+  if (sent) headers.Authorization = `Bearer ${sent.replace(/[^!-~]/g, " ?")}`;
+  const options = body
+    ? { method: "POST", body: isFile ? body : JSON.stringify(body) }
+    : { signal: AbortSignal.timeout(TIMEOUT_MS) };
   const response = await fetch(`api/${name}`, { headers, ...options }).catch(() => {
     throw new Error("the service does not answer");
   });
-  if (response.status === 401 && !$("login").open) $("login").showModal();
+  if (response.status === 401 && sent === token()) set({ login: sent ? "wrong" : "missing" });
   const answer = await response.json().catch(() => ({ error: response.statusText }));
   if (!response.ok) throw new Error(answer.error);
   return answer;
 }
 
-/** Asks for the next picture only once the last is drawn, so that the view never lags. */
-export class Pictures {
-  constructor(view, show) {
-    Object.assign(this, { view, show, socket: null, timer: null });
-    document.addEventListener("visibilitychange", () => this.ask());
-    this.open();
-  }
+let [asked, answered] = [0, 0];
 
-  open() {
-    const url = new URL("view", location.href.replace(/^http/, "ws"));
-    if (sessionStorage.token) url.searchParams.set("token", sessionStorage.token);
-    this.socket = Object.assign(new WebSocket(url), {
-      binaryType: "arraybuffer",
-      onopen: () => this.ask(),
-      onmessage: ({ data }) => this.receive(data),
-      onclose: () => setTimeout(() => this.open(), RETRY_MS),
-    });
+export async function refresh() {
+  const number = ++asked;
+  const changes = await request("status").then(
+    (status) => ({ status, offline: "", login: null }),
+    (error) => ({ offline: error.message }),
+  );
+  if (number < answered) return; // a later request has overtaken it
+  answered = number;
+  if (changes.status && state.status && changes.status.started !== state.status.started) {
+    Object.assign(changes, { picture: state.isLinked ? state.picture : null, peaks: [], refineJob: null });
   }
-
-  get isOpen() {
-    return this.socket.readyState === WebSocket.OPEN;
-  }
-
-  ask() {
-    this.timer ??= setTimeout(() => {
-      this.timer = null;
-      if (this.isOpen && !document.hidden) this.socket.send(JSON.stringify(this.view()));
-    }, FRAME_MS);
-  }
-
-  async receive(data) {
-    if (typeof data === "string") return this.show({ problem: data }, null);
-    const end = 4 + new DataView(data).getUint32(0, true);
-    const header = JSON.parse(new TextDecoder().decode(data.slice(4, end)));
-    const bitmap = header.problem ? null : await createImageBitmap(new Blob([data.slice(end)]));
-    this.show(header, bitmap);
-    bitmap?.close();
-    this.ask();
-  }
+  set(changes);
 }

@@ -1,72 +1,61 @@
-// The probes that the user has placed, and their spectra.
+// The spectra of the picks and of the pixel under the pointer, and their export.
 
 import { Chart } from "./chart.js";
-import { $, MAX_PROBES, element, ink, toast } from "./page.js";
+import { command, tick } from "./inputs.js";
+import { request } from "./link.js";
+import { $, ink, saveAs, short, write } from "./page.js";
+import { namedPicks, pickName } from "./picks.js";
+import { set, state, watch, watchValue } from "./state.js";
+import { bandNm, nearestBand, overNm, still } from "./view.js";
 
-export class Spectra {
-  constructor(onChange) {
-    Object.assign(this, { onChange, probes: [], header: null, chart: new Chart($("spectra")) });
-    $("clear-probes").onclick = () => this.keep([]);
-    $("csv").onclick = () => this.download();
-    this.list();
-  }
+const chart = new Chart($("spectra"), (chartNm) => set({ chartNm }));
 
-  add(box) {
-    if (this.probes.length === MAX_PROBES) return toast(`${MAX_PROBES} spectra are the most; remove one first`, true);
-    let number = 1;
-    while (this.probes.some((probe) => probe.number === number)) number++;
-    this.keep([...this.probes, { box, number }]);
-  }
+tick("intervals", "intervals");
+command("csv", async () => {
+  const { name, text } = await request("spectra", { regions: namedPicks("spectra"), still: still() });
+  saveAs(name, text);
+});
 
-  keep(probes) {
-    this.probes = probes;
-    this.list();
-    this.onChange();
-  }
-
-  list() {
-    const chosen = $("reference").value;
-    $("reference").replaceChildren(...this.probes.map(({ number }) =>
-      new Option(number, number, false, String(number) === chosen)));
-    $("probes").replaceChildren(...this.probes.map((probe) => {
-      const [x, y, width, height] = probe.box;
-      const area = width * height > 1 ? ` · ${width}×${height}` : "";
-      const onclick = () => this.keep(this.probes.filter((other) => other !== probe));
-      const chip = element("button", { title: "Remove", onclick }, `${probe.number}: ${x}, ${y}${area}  ×`);
-      chip.style.borderLeftColor = ink(probe.number);
-      return chip;
+/** The picks that the last picture has spectra for. It may be from before a change. */
+function measured() {
+  const { spectra = {}, intervals = {}, guesses = [] } = state.picture ?? {};
+  return state.picks
+    .filter(({ box }) => spectra[box])
+    .map((pick) => ({
+      name: pickName(pick),
+      colour: ink(pick.number),
+      values: spectra[pick.box],
+      interval: state.intervals ? intervals[pick.box] : null,
+      isDashed: guesses.includes(String(pick.box)),
     }));
-    $("csv").disabled = $("clear-probes").disabled = !this.probes.length;
-  }
-
-  /** The probes that the last picture has spectra for. It may be from before a change. */
-  get measured() {
-    const byRegion = this.header?.spectra ?? {};
-    return this.probes.map((probe) => ({ ...probe, values: byRegion[probe.box] })).filter((probe) => probe.values);
-  }
-
-  show(header, marks) {
-    this.header = header;
-    this.chart.draw({
-      xs: header.wavelengths_nm,
-      lines: this.measured.map(({ number, values }) => ({ colour: ink(number), values })),
-      xLabel: "Wavelength, nm",
-      yLabel: header.quantity === "reflectance" ? "Reflectance" : "Relative radiance",
-      empty: "Click or drag on the picture",
-      isSpectrum: true,
-      marks,
-    });
-  }
-
-  download() {
-    const { measured, header } = this;
-    if (!measured.length) return toast("there are no spectra yet", true);
-    const names = measured.map(({ number, box: [x, y, w, h] }) => `${header.quantity}_${number}_x${x}_y${y}_${w}x${h}`);
-    const rows = header.wavelengths_nm.map((nm, band) =>
-      [nm, ...measured.map(({ values }) => values[band])].map((value) => Number(value.toPrecision(7))));
-    const text = [["wavelength_nm", ...names], ...rows].join("\n") + "\n";
-    const href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
-    element("a", { href, download: `spectra-frame-${header.info.frame}.csv` }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 10000);
-  }
 }
+
+function plot({ picture, pointer, chartNm }) {
+  if (!picture?.spectra) return null;
+  const under = pointer && picture.pointer?.spectrum;
+  const marks = { band: [bandNm()], ratio: [bandNm(), overNm()] }[picture.mode] ?? [];
+  return {
+    xs: picture.wavelengths_nm,
+    lines: [...measured(), ...(under ? [{ colour: "#fff", values: under, isThin: true }] : [])],
+    xLabel: "Wavelength, nm",
+    yLabel: picture.quantity === "reflectance" ? "Reflectance" : "Relative radiance",
+    empty: "Click or drag on the picture",
+    isSpectrum: true,
+    marks: chartNm ? [...marks, picture.wavelengths_nm[nearestBand(chartNm)]] : marks,
+  };
+}
+
+function readings(band) {
+  const each = measured().map(({ name, values, interval }) => {
+    const range = interval ? ` (${interval.map((ends) => short(ends[band], 2)).join(" to ")})` : "";
+    return `${name} ${short(values[band])}${range}`;
+  });
+  return [`${short(state.picture.wavelengths_nm[band], 4)} nm`, ...each].join(" · ");
+}
+
+watchValue(plot, (drawn) => chart.draw(drawn));
+watch(({ picks, picture, chartNm }) => {
+  $("csv").disabled = !picks.length;
+  const note = picture?.guesses?.length ? "Dashed: no pixel of it is valid, so it is a guess" : "";
+  write("chart-readout", chartNm && picture?.spectra ? readings(nearestBand(chartNm)) : note);
+});

@@ -1,125 +1,65 @@
-// The picture, what is drawn over it, and clicks and drags on it.
+// The picture, and where zooming and panning put it.
 
-import { $, ink, sentence, short, surface } from "./page.js";
+import { $, clamp, sentence, write } from "./page.js";
+import { set, state, watch } from "./state.js";
 
-const DRAG_PX = 4;
-const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+const MOST_PX = 48; // on screen, for one of the picture's pixels
+const BLOCKY_PX = 4;
 
-export class Stage {
-  /** `onPick` gets [x, y, width, height] in the frame's pixels, and the picture's header. */
-  constructor(marks, onPick) {
-    Object.assign(this, { marks, header: null, drag: null });
-    new ResizeObserver(() => this.layOut()).observe($("stage"));
-    Object.assign($("overlay"), {
-      onpointerdown: (event) => {
-        if (event.button || !this.header) return;
-        event.target.setPointerCapture(event.pointerId);
-        this.drag = { from: event, to: event };
-      },
-      onpointermove: (event) => {
-        if (!this.drag) return;
-        this.drag.to = event;
-        this.drawMarks();
-      },
-      onpointerup: () => {
-        const box = this.drag && this.header && this.dragged();
-        this.drag = null;
-        if (box) onPick(box, this.header);
-      },
-      onpointercancel: () => (this.drag = null),
-    });
-  }
-
-  show(header, bitmap) {
-    this.header = bitmap && header;
-    $("note").textContent = sentence(header.problem ?? "");
-    $("picture").hidden = $("overlay").hidden = !bitmap;
-    this.showScale(header);
-    if (!bitmap) return;
-    Object.assign($("picture"), { width: bitmap.width, height: bitmap.height });
-    $("picture").getContext("2d").drawImage(bitmap, 0, 0);
-    this.layOut();
-  }
-
-  showScale({ scale, mode }) {
-    $("scale").hidden = !scale;
-    if (!scale) return;
-    const unit = { angle: "°", parallax: " px" }[mode] ?? "";
-    $("scale-low").textContent = short(scale.low) + unit;
-    $("scale-high").textContent = short(scale.high) + unit;
-    $("ramp").style.background = `linear-gradient(90deg, ${scale.colours.map((rgb) => `rgb(${rgb})`)})`;
-  }
-
-  layOut() {
-    if (!this.header) return;
-    const [width, height] = this.header.size;
-    const room = $("stage").getBoundingClientRect();
-    const fit = Math.min(room.width / width, room.height / height);
-    const exact = 1 / devicePixelRatio; // a sensor pixel to a screen pixel
-    this.scale = this.header.zoomed ? exact : fit;
-    for (const canvas of [$("picture"), $("overlay")]) {
-      Object.assign(canvas.style, {
-        width: `${width * this.scale}px`,
-        height: `${height * this.scale}px`,
-        left: `${Math.round((room.width - width * this.scale) / 2)}px`,
-        top: `${Math.round((room.height - height * this.scale) / 2)}px`,
-      });
-    }
-    $("picture").classList.toggle("blocky", Boolean(this.header.zoomed));
-    this.drawMarks();
-  }
-
-  pixel({ clientX, clientY }) {
-    const { left, top } = $("overlay").getBoundingClientRect();
-    return [clientX - left, clientY - top].map((at, axis) =>
-      clamp(Math.floor(at / this.scale), 0, this.header.size[axis] - 1));
-  }
-
-  dragged() {
-    const { from, to } = this.drag;
-    const isClick = Math.hypot(to.clientX - from.clientX, to.clientY - from.clientY) < DRAG_PX;
-    const [[x0, y0], [x1, y1]] = [this.pixel(from), this.pixel(isClick ? from : to)];
-    return [Math.min(x0, x1), Math.min(y0, y1), Math.abs(x1 - x0) + 1, Math.abs(y1 - y0) + 1];
-  }
-
-  drawMarks() {
-    if (!this.header) return;
-    const { context } = surface($("overlay"));
-    const { boxes, zoomed } = this.header;
-    const scaled = (box) => box.map((value) => value * this.scale);
-    Object.assign(context, { font: "600 11px system-ui, sans-serif", textAlign: "center", textBaseline: "middle" });
-    if (boxes) return boxes.forEach((box, i) => drawAperture(context, scaled(box), i + 1, zoomed));
-    for (const { box, number } of this.marks()) drawProbe(context, scaled(box), number);
-    if (this.drag) drawProbe(context, scaled(this.dragged()));
-  }
+/** The picture's `scale` and its `corner` in the stage, with the part of it that shows. Null without one. */
+export function placement() {
+  const { picture, room, zoom } = state;
+  if (!picture?.bitmap) return null;
+  const { size, zoomed } = picture;
+  const fit = Math.min(room[0] / size[0], room[1] / size[1]);
+  const scale = zoomed ? 1 / devicePixelRatio : fit * zoom.factor;
+  const sides = size.map((side) => side * scale);
+  const corner = sides.map((side, axis) => {
+    const spare = room[axis] - side;
+    return Math.round(spare >= 0 ? spare / 2 : clamp(room[axis] / 2 - zoom.centre[axis] * side, spare, 0));
+  });
+  const visible = { corner: corner.map((at) => Math.max(at, 0)), sides: sides.map((side, axis) => Math.min(side, room[axis])) };
+  return { size, fit, scale, sides, corner, visible };
 }
 
-function drawTag(context, x, y, number) {
-  context.fillStyle = ink(number);
-  context.beginPath();
-  context.roundRect(x, y, 16, 16, 4);
-  context.fill();
-  context.fillStyle = "#000";
-  context.fillText(number, x + 8, y + 8.5);
+/** The picture's pixel at a point of the stage. */
+export function pixelAt(point) {
+  const { corner, scale, size } = placement();
+  return point.map((at, axis) => clamp(Math.floor((at - corner[axis]) / scale), 0, size[axis] - 1));
 }
 
-function drawProbe(context, [x, y, width, height], number) {
-  context.beginPath();
-  if (Math.max(width, height) < 10) context.arc(x + width / 2, y + height / 2, 6, 0, 2 * Math.PI);
-  else context.rect(x, y, width, height);
-  for (const [strokeStyle, lineWidth] of [["#000a", 4], [number ? ink(number) : "#fff", 2]]) {
-    Object.assign(context, { strokeStyle, lineWidth }).stroke();
+/** Zooms by `ratio`, and moves what is at the stage's point `from` to `to`. */
+export function move(ratio, from = state.room.map((side) => side / 2), to = from) {
+  const place = placement();
+  if (!place || state.picture.zoomed) return;
+  const factor = clamp(state.zoom.factor * ratio, 1, Math.max(MOST_PX / place.fit, 1));
+  const centre = place.sides.map((side, axis) => {
+    const share = (from[axis] - place.corner[axis]) / side;
+    return share + (state.room[axis] / 2 - to[axis]) / ((side * factor) / state.zoom.factor);
+  });
+  set({ zoom: { factor, centre } });
+}
+
+function put(canvas, { corner: [left, top], sides: [width, height] }) {
+  for (const [name, value] of Object.entries({ left, top, width, height })) canvas.style[name] = `${value}px`;
+}
+
+new ResizeObserver(([{ contentRect }]) => set({ room: [contentRect.width, contentRect.height] })).observe($("stage"));
+
+let drawn = null;
+watch(({ picture, serial }) => {
+  const place = placement();
+  $("picture").hidden = $("overlay").hidden = !place;
+  write("note", sentence(picture ? (picture.problem ?? picture.prompt ?? "") : "waiting for a frame"));
+  $("note").classList.toggle("prompt", Boolean(place));
+  Object.assign($("stage").dataset, { mode: picture?.mode ?? "", frame: picture?.info?.frame ?? "" });
+  $("stage").ariaBusy = picture?.serial !== serial;
+  if (!place) return;
+  if (drawn !== picture.bitmap) {
+    drawn = picture.bitmap;
+    Object.assign($("picture"), { width: drawn.width, height: drawn.height }).getContext("2d").drawImage(drawn, 0, 0);
   }
-  const { clientWidth, clientHeight } = context.canvas;
-  if (number) drawTag(context, clamp(x + width + 7, 0, clientWidth - 16), clamp(y - 16, 0, clientHeight - 16), number);
-}
-
-function drawAperture(context, [x, y, width, height], number, withCross) {
-  Object.assign(context, { strokeStyle: ink(number), lineWidth: 1 });
-  context.strokeRect(x + 0.5, y + 0.5, width - 1, height - 1);
-  drawTag(context, x + 5, y + 5, number);
-  if (!withCross) return;
-  context.fillStyle = ink(number);
-  context.fillRect(x + width / 2 - 10, y + height / 2, 21, 1);
-  context.fillRect(x + width / 2, y + height / 2 - 10, 1, 21);
-}
+  put($("picture"), place);
+  put($("overlay"), place.visible);
+  $("picture").classList.toggle("blocky", Boolean(picture.zoomed) || place.scale >= BLOCKY_PX);
+});
