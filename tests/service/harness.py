@@ -3,6 +3,7 @@
 import base64
 import http.client
 import json
+import shutil
 import socket
 import subprocess
 import sys
@@ -11,8 +12,11 @@ from contextlib import closing, contextmanager
 from urllib.parse import urlsplit
 
 import numpy as np
+import pytest
 import yaml
 
+from snapcube.bundled.sensor import simulated_calibration
+from snapcube.cameras import open_camera
 from snapcube.sources import Frame
 from snapcube.sources.genicam import claims
 from snapcube.sources.simulated import expose
@@ -50,18 +54,49 @@ def even_frame(calibration, level, index=0):
     return Frame(raw, index, exposure_us=calibration.exposure_us)
 
 
+def infrared_camera(folder):
+    """The calibration file of four sharp lenses, with 25 bands from 420 to 900 nm."""
+    nm, centres = np.arange(420, 901, 20), np.array([[470], [560], [670], [800]])
+    response = 0.5 ** (np.abs((nm - centres) / 30) ** 4)
+    arrays = {"response": response / response.sum(1)[:, None], "psf": np.ones((4, len(nm), 1, 1))}
+    np.savez(optics := folder / "infrared.npz", wavelengths_nm=nm, noise_sigma=0.002, **arrays)
+    path = folder / "infrared.calib"
+    simulated_calibration(open_camera(optics).optics, (96, 96)).save(path)
+    return str(path)
+
+
+def certificate_in(folder, name="server"):
+    """The config's keys for a new self-signed certificate of the loopback address."""
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl")
+    files = {"certificate_file": f"{folder}/{name}.crt", "key_file": f"{folder}/{name}.key"}
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+    subject = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
+    outputs = ["-out", files["certificate_file"], "-keyout", files["key_file"]]
+    subprocess.run([*command.split(), *subject, *outputs], check=True, capture_output=True)
+    return files
+
+
+@contextmanager
+def fill_disk(monkeypatch):
+    usage = shutil.disk_usage(".")._replace(free=0)
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "disk_usage", lambda _path: usage)
+        yield
+
+
 def genicam(camera, **settings):
     return {"genicam": {"producer": str(camera.producer), "timeout_s": 10} | settings}
 
 
-def ask(url, path, body=None, **headers):
+def ask(url, path, body=None, method="GET", **headers):
     """The status and the text. A body makes it a POST."""
     headers = {name.replace("_", "-"): value for name, value in headers.items()}
     if body is not None:
         headers.setdefault("Content-Type", "application/json")
         body = body if isinstance(body, bytes) else json.dumps(body)
     with closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=PATIENCE_S)) as link:
-        link.request("GET" if body is None else "POST", path, body, headers)
+        link.request(method if body is None else "POST", path, body, headers)
         response = link.getresponse()
         return response.status, response.read().decode()
 

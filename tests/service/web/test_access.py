@@ -11,7 +11,7 @@ from service.harness import PATIENCE_S, ask, open_socket, status_of, wait_until,
 from snapcube import SnapcubeError, connect
 
 TOKEN = "0123456789abcdef+&"
-PRIVATE = ["/api/status", "/metrics", "/healthz", "/stream", "/view"]
+PRIVATE = ["/api/status", "/metrics", "/healthz", "/stream", "/view", "/api/saved", "/saved/a/b"]
 
 
 def handshake(url, path, **headers):
@@ -49,8 +49,9 @@ def test_a_token_guards_all_but_the_page_and_can_be_revoked(serve, tmp_path):
         assert ask(url, "/api/snapshot", {}, **headers)[0] == 401
     assert ask(url, "/")[0] == 200
     assert ask(url, "/metrics", Authorization=f"Bearer {TOKEN}", Host="cam.example")[0] == 200
-    with pytest.raises(SnapcubeError, match="token is missing or wrong"):
-        connect(url)
+    for token, words in [(None, "token is missing"), (TOKEN[::-1], "token is wrong")]:
+        with pytest.raises(SnapcubeError, match=words):
+            connect(url, token)
     assert next(connect(f"{url}#token={TOKEN}")).shape == (31, 64, 64)
     cubes = connect(url, TOKEN)
     service.reload(write_config(tmp_path, server={"token": TOKEN[::-1]}))

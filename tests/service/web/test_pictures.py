@@ -1,13 +1,19 @@
 """What the viewer is sent."""
 
+import json
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import get_args
+
 import cv2
 import numpy as np
 import pytest
 
 from snapcube import Cube, SnapcubeError
-from snapcube.service.loop.captures import Capture, Result
+from snapcube.analysis import ClassSet
+from snapcube.service.loop.captures import Capture
 from snapcube.service.web.messages import unpack
-from snapcube.service.web.pictures import band_ratio, render, spectral_angle
+from snapcube.service.web.pictures import Subject, render
 from snapcube.service.web.raw_view import focus_score, raw_picture
 from snapcube.service.web.view import View
 from snapcube.sources import Frame
@@ -22,45 +28,83 @@ def captured(raw):
     return Capture(Frame(raw.astype(np.uint16), 0, 0.0, bit_depth=12), 0.0)
 
 
-def test_maps_agree_with_their_definitions():
-    data, reference = CUBE.data, RNG.random(7).astype(np.float32)
-    np.testing.assert_allclose(band_ratio(CUBE, 450, 600)[0], data[1] / data[4], rtol=1e-5)
-    lengths = np.linalg.norm(data, axis=0) * np.linalg.norm(reference)
-    expected = np.degrees(np.arccos(np.tensordot(reference, data, 1) / lengths))
-    np.testing.assert_allclose(spectral_angle(CUBE, reference)[0], expected, atol=0.01)
+def drawn(view, cube, classes=None, capture=None):
+    header, content = unpack(render(view, Subject(capture, cube, classes)))
+    json.dumps(header, allow_nan=False)  # a browser could not read it
+    return header, cv2.imdecode(np.frombuffer(content, np.uint8), 1)
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("mode", ["rgb", "band", "ratio", "angle", "uncertainty", "parallax"])
+@pytest.mark.parametrize(
+    "mode", sorted(set(get_args(View.model_fields["mode"].annotation)) - {"raw"})
+)
 @pytest.mark.parametrize(("shape", "level"), [((20, 30), 1), ((20, 30), 0), ((4, 2100), 1)])
 def test_every_mode_draws_any_cube(mode, shape, level):
     coefficients = level * np.resize(CUBE.coefficients, (3, *shape))
     cube = Cube(coefficients, CUBE.basis, NM, uncertainty=coefficients[0], parallax=coefficients[1])
-    view = View(mode=mode, probes=[(2, 1, 3, 2), (5000, 0, 1, 1)])
-    header, jpeg = unpack(render(view, Result(None, cube)))
-    assert cv2.imdecode(np.frombuffer(jpeg, np.uint8), 1).shape[1] == min(shape[1], 700)
+    probes = [(2, 1, 3, 2), (5000, 0, 1, 1)]
+    view = View(mode=mode, index="R700 / R400", probes=probes, pointer=(29, 3))
+    header, picture = drawn(view, cube, ClassSet({"flat": np.ones(7)}, NM, "radiance"))
+    assert picture.shape[1] == min(shape[1], 700)
     assert header["spectra"] == {"2,1,3,2": pytest.approx(cube.data[:, 1:3, 2:5].mean((1, 2)))}
+    assert header["pointer"]["spectrum"] == pytest.approx(cube.data[:, 3, 29])
+    assert "prompt" not in header or (mode, level) == ("angle", 0)
+
+
+def test_zooming_in_brings_the_full_picture():
+    cube = Cube(np.resize(CUBE.coefficients, (3, 4, 2100)), CUBE.basis, NM)
+    assert drawn(View(longest_side=4096), cube)[1].shape == (4, 2100, 3)
+
+
+def test_a_white_card_is_white_under_the_lamp_of_the_white_reference(small_calibration):
+    lamp = np.linspace(0.1, 1, 31)
+    cube = Cube(np.ones((1, 8, 8)), lamp[:, None], small_calibration.optics.wavelengths_nm)
+    capture = SimpleNamespace(calibration=lambda: replace(small_calibration, white_reference=lamp))
+    assert drawn(View(), cube, capture=capture)[1].min() >= 254
+    blue, _, red = drawn(View(), cube)[1][0, 0]
+    assert red > 1.3 * blue
 
 
 def test_a_flat_scene_has_one_colour_in_the_parallax_view():
     parallax = 3 + CUBE.coefficients[0] / 50
     parallax[0, 0] = np.nan
     cube = Cube(CUBE.coefficients, CUBE.basis, NM, parallax=parallax)
-    scale = unpack(render(View(mode="parallax"), Result(None, cube)))[0]["scale"]
-    assert (scale["low"], scale["high"]) == pytest.approx((2.51, 3.51), abs=0.01)
+    header, _ = drawn(View(mode="parallax", pointer=(0, 0)), cube)
+    assert (header["scale"]["low"], header["scale"]["high"]) == pytest.approx(
+        (2.51, 3.51), abs=0.01
+    )
+    assert header["pointer"]["value"] is None
 
 
-def test_a_view_that_cannot_be_drawn_says_why():
+def test_a_map_that_cannot_be_drawn_says_why_over_the_colour_picture():
     for view, words in [
         (View(mode="uncertainty"), "no uncertainty"),
         (View(mode="parallax"), "no parallax"),
-        (View(mode="angle"), "Click or drag"),
+        (View(mode="angle"), "click or drag"),
         (View(mode="band", band_nm=5), "no band"),
+        (View(mode="index"), "NDVI needs 800 nm"),
+        (View(mode="classes"), "example of each class"),
     ]:
-        assert words in unpack(render(view, Result(None, CUBE)))[0]["problem"]
+        header, picture = drawn(view, CUBE)
+        assert words in header["prompt"]
+        np.testing.assert_array_equal(picture, drawn(View(), CUBE)[1])
     for text in ["{", "[]", '{"mode": "x"}', '{"grid": [0, 1]}', '{"zoom": [2, 0]}']:
         with pytest.raises(SnapcubeError):
             View.parse(text)
+
+
+@pytest.mark.parametrize("has_dark", [True, False])
+def test_focus_holds_through_noise_a_black_level_and_a_glint_that_clips(has_dark):
+    scene, rng = cv2.GaussianBlur(TEXTURE, (0, 0), 1.5), np.random.default_rng(1)
+    scene[100:104, 100:104] = 40_000
+
+    def score(exposure):
+        raw = (200 + rng.poisson(exposure * scene) + rng.normal(0, 3, scene.shape)).clip(0, 4095)
+        if has_dark:
+            return focus_score(raw - 200, raw == 4095)
+        return raw_picture(View(grid=(1, 1)), captured(raw))[1]["apertures"][0]["focus"]
+
+    assert [score(0.05), score(0.2)] == pytest.approx([score(1)] * 2, rel=0.04)
 
 
 def test_focus_peaks_when_sharp_whatever_the_exposure_or_mosaic():
