@@ -10,7 +10,7 @@ import pytest
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
-SLOW = {"simulated": {"size": 128, "fps": 4}}
+LIVE = {"camera": "rgb", "source": {"simulated": {"size": 64, "fps": 3}}}  # the quickest to solve
 PRESSED = "aria-pressed", "true"
 NUMBER = r"-?\d+\.?\d*(?:e-?\d+)?"
 
@@ -20,8 +20,8 @@ def rows_of(path):
 
 
 class Tab:
-    def __init__(self, page, has_touch):
-        self.page, self.has_touch = page, has_touch
+    def __init__(self, page):
+        self.page, self.has_touch = page, page.evaluate("navigator.maxTouchPoints > 0")
         self._input = page.context.new_cdp_session(page)
 
     def __getitem__(self, selector):

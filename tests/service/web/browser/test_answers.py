@@ -12,13 +12,13 @@ from snapcube.analysis import ClassSet
 from snapcube.formats.recordings import recorded_calibration
 from snapcube.sources.files import FileSource
 
-from .tab import SLOW, expect, rows_of
+from .tab import LIVE, expect, rows_of
 
 TOKEN = "a+b&" * 4
 
 
 def test_from_a_white_to_an_ndvi_map_and_its_log(visit, serve, tmp_path):
-    service, cubes = serve(camera=infrared_camera(tmp_path), source={"simulated": {"fps": 4}}), {}
+    service, cubes = serve(camera=infrared_camera(tmp_path), source={"simulated": {"fps": 3}}), {}
     service.loop.on_result.append(lambda new: cubes.update({new.cube.info["frame"]: new.cube}))
     tab = visit(service)
 
@@ -94,7 +94,7 @@ def test_classes_are_marked_or_loaded_and_saved(visit, serve, tmp_path):
 
 
 def test_saved_work_is_listed_fetched_and_replayed_behind_tls_and_a_token(visit, serve, tmp_path):
-    service = serve(source=SLOW, server={"token": TOKEN, **certificate_in(tmp_path)})
+    service = serve(**LIVE, server={"token": TOKEN, **certificate_in(tmp_path)})
     tab, recorder = visit(service, waits=False), service.loop.recorder
     assert tab.page.url.startswith("https://")
     expect(tab["#token"]).to_be_visible()
@@ -113,7 +113,7 @@ def test_saved_work_is_listed_fetched_and_replayed_behind_tls_and_a_token(visit,
     tab.open_panel("saved")
     newer, older = "#saved li:nth-child(1)", "#saved li:nth-child(2)"
     size = sum(path.stat().st_size for path in files)
-    tab.says(newer, f"{len(files) - 2} frames · {size / 1e6:.3g} MB")
+    tab.says(newer, f"{len(files) - 2} frames · {size / 1e3:.3g} kB")
     tab.says(newer, f"Split from {first.name}, because the references")
     tab.says(older, f"It goes on in {second.name}")
     download = tab.download(f"{newer} a")

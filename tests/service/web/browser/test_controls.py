@@ -10,7 +10,7 @@ from snapcube import read_cube
 from snapcube.sources.files import FileSource
 from snapcube.sources.simulated_scene import SimulatedScene
 
-from .tab import PRESSED, SLOW, expect
+from .tab import LIVE, PRESSED, expect
 
 
 def snapshot(tab):
@@ -20,11 +20,15 @@ def snapshot(tab):
 
 
 def test_refine_belongs_to_the_tab_that_asked(visit, serve, toy_denoiser, monkeypatch):
-    service = serve(source=SLOW, refine_model=toy_denoiser, sampling={"steps": 2, "samples": 2})
+    service = serve(
+        source={"simulated": {"size": 64, "fps": 3}},
+        refine_model=toy_denoiser,
+        sampling={"steps": 2, "samples": 2},
+    )
     refiner, gate, started = service.controls.refiner, threading.Event(), []
     refine = refiner._refine
     monkeypatch.setattr(refiner, "_refine", lambda *a: (started.append(gate.wait()), refine(*a))[1])
-    other, tab = visit(service), visit(service)
+    tab, other = visit(service), visit(service)
     tab["#refine"].dblclick()
     expect(tab["#cancel-refine"]).to_be_visible()
     gate.set()
@@ -51,7 +55,7 @@ def test_refine_belongs_to_the_tab_that_asked(visit, serve, toy_denoiser, monkey
 
 
 def test_the_exposure_is_typed_in_ms_and_shared(visit, serve):
-    service = serve(source=SLOW)
+    service = serve(**LIVE)
     tab, source = visit(service), service.loop.source
     tab.enter("#exposure", "1,5")
     wait_until(lambda: source.exposure_us == 1500)
@@ -81,7 +85,7 @@ def test_the_exposure_is_typed_in_ms_and_shared(visit, serve):
 def test_the_focus_score_does_not_follow_the_exposure(visit, serve, monkeypatch):
     first = SimulatedScene.frame
     monkeypatch.setattr(SimulatedScene, "frame", lambda scene, _index: first(scene, 0))
-    service, scores = serve(source=SLOW), []
+    service, scores = serve(**LIVE), []
     tab = visit(service)
     tab.choose("raw")
     for ms in 8, 1:
@@ -93,7 +97,7 @@ def test_the_focus_score_does_not_follow_the_exposure(visit, serve, monkeypatch)
 
 
 def test_references_show_and_are_not_lost_by_a_slip(visit, serve, monkeypatch):
-    service = serve(source=SLOW)
+    service = serve(**LIVE)
     tab = visit(service)
     expect(tab["#references"]).to_have_text("Dark: the calibration's White: none")
     for button, words in [("#white", "Drag over a white"), ("#dark", "cover the lens")]:
@@ -146,7 +150,7 @@ def test_a_restart_with_another_camera_brings_its_labels_and_bands(visit, serve,
 
 
 def test_the_warning_of_a_full_disk_clears_with_it(visit, serve, monkeypatch, tmp_path):
-    tab = visit(serve(source=SLOW, output={"folder": tmp_path / "<b id=injected>"}))
+    tab = visit(serve(**LIVE, output={"folder": tmp_path / "<b id=injected>"}))
     tab.press("#record").says("#activity", "<b id=injected>/recordings")
     with fill_disk(monkeypatch):
         tab.says("#problems", "0 MB free")

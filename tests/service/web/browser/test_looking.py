@@ -6,7 +6,7 @@ import pytest
 from commands.harness import mark_cubes
 from service.harness import genicam, wait_until
 
-from .tab import PRESSED, SLOW, expect, rows_of
+from .tab import LIVE, PRESSED, expect, rows_of
 
 
 def test_every_map_reads_the_cube_under_the_pointer(visit, serve, monkeypatch):
@@ -110,7 +110,7 @@ def test_spectra_have_intervals_and_export_with_their_facts(visit, serve, monkey
 
 
 def test_scales_say_what_they_clip_and_the_view_survives_a_reload(visit, serve):
-    service = serve(source=SLOW)
+    service = serve(**LIVE)
     tab, frames = visit(service), {}
     service.loop.on_result.append(lambda new: frames.update({new.cube.info["frame"]: new.cube}))
     tab.goes_past(wait_until(lambda: min(frames, default=0)))

@@ -3,7 +3,7 @@
 import { $, clamp, ink, surface } from "./page.js";
 import { pendingBox, pickLabel } from "./picks.js";
 import { placement } from "./stage.js";
-import { watch } from "./state.js";
+import { watchValue } from "./state.js";
 
 const TAG_PX = 16;
 const LONGEST_TAG = 16;
@@ -41,19 +41,22 @@ function drawAperture(context, [x, y, width, height], number, withCross) {
   context.fillRect(x + width / 2, y + height / 2 - 10, 1, 21);
 }
 
-watch(({ picture, picks, pointer, status, replay }) => {
-  const place = placement();
+function marks({ picture, picks, pointer, status, replay }) {
+  const logged = Object.entries((!replay && status?.log.regions) || {});
+  const others = logged.filter(([, box]) => !picks.some((pick) => String(pick.box) === String(box)));
+  return { place: placement(), boxes: picture?.boxes, zoomed: picture?.zoomed, picks, others, pending: pointer && pendingBox() };
+}
+
+watchValue(marks, ({ place, boxes, zoomed, picks, others, pending }) => {
   if (!place) return;
   const { context } = surface($("overlay"));
   const scaled = (box) => box.map((value, i) => value * place.scale + Math.min(place.corner[i] ?? 0, 0));
   Object.assign(context, { font: "600 11px system-ui, sans-serif", textAlign: "center", textBaseline: "middle" });
-  if (picture.boxes) {
-    picture.boxes.forEach((box, i) => drawAperture(context, scaled(box), i + 1, picture.zoomed));
+  if (boxes) {
+    boxes.forEach((box, i) => drawAperture(context, scaled(box), i + 1, zoomed));
   } else {
-    const logged = Object.entries((!replay && status?.log.regions) || {});
-    const others = logged.filter(([, box]) => !picks.some((pick) => String(pick.box) === String(box)));
     for (const [name, box] of others) drawPick(context, scaled(box), "#fff", name);
     for (const pick of picks) drawPick(context, scaled(pick.box), ink(pick.number), pickLabel(pick));
   }
-  if (pointer) drawPick(context, scaled(pendingBox()), "#fff");
+  if (pending) drawPick(context, scaled(pending), "#fff");
 });
