@@ -1,12 +1,11 @@
 import csv
 import io
-import resource
-import signal
 
 import numpy as np
 import pytest
 
 from analysis.cubes import NM, angles, known_cube
+from full_disk import full_disk
 from snapcube import SnapcubeError
 from snapcube.analysis import ClassSet, CsvLog, Regions, csv_text, region_rows
 
@@ -31,6 +30,7 @@ def test_a_row_holds_the_means_of_valid_pixels_and_where_they_came_from():
     spectrum = [float(plot[f"{nm} nm"]) for nm in NM]
     np.testing.assert_allclose(spectrum, inside.mean((1, 2)), atol=1e-6)
     assert float(plot["d"]) == pytest.approx((inside[40] - inside[27]).mean(), abs=1e-6)
+    assert float(plot["median d"]) == pytest.approx(np.median(inside[40] - inside[27]), abs=1e-6)
     grey = (angles(inside, classes.spectra) < 25).sum()
     areas = [int(plot[f"pixels of {name}"]) for name in ("grey", "none of them", "not valid")]
     assert areas == [grey, 15 - grey, 5] and 0 < grey < 15
@@ -48,6 +48,15 @@ def test_a_row_holds_the_means_of_valid_pixels_and_where_they_came_from():
     }
     assert {name: plot[name] for name in facts} == facts
     assert (edge["valid_pixels"], edge["d"], edge["400 nm"]) == ("0", "", "")
+
+
+def test_a_row_holds_the_interval_of_the_valid_pixels():
+    uncertainty = np.where(CUBE.valid, 61 * 0.01**2, 99).astype("f4")  # 0.01 in each band
+    [row] = rows_of(Regions({"plot": "2,0,5,4"}), known_cube(uncertainty=uncertainty)[0])
+    mean = BANDS[:, 1:4, 2:7].mean((1, 2))
+    for end, sign in (("low", -1), ("high", 1)):
+        bounds = [row[f"{end} {nm} nm"] for nm in NM]
+        np.testing.assert_allclose(bounds, mean + sign * 1.645 * 0.01, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =A1", "a;=A1", 'a;"=A1'])
@@ -86,14 +95,8 @@ def test_a_log_holds_whole_frames_even_when_the_disk_fills(tmp_path):
     rows, path = rows_of(Regions({"a": "0,1,2,2", "b": "3,3,1,1"})), tmp_path / "new" / "log.csv"
     with CsvLog(path) as log:
         log.write(rows)
-        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-        assert signal.getsignal(signal.SIGXFSZ) is signal.SIG_IGN
-        resource.setrlimit(resource.RLIMIT_FSIZE, (log.size + 100, limits[1]))
-        try:
-            with pytest.raises(SnapcubeError, match="free space"):
-                log.write(rows)
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        with pytest.raises(SnapcubeError, match="free space"), full_disk(log.size + 100):
+            log.write(rows)
         log.write(rows)
         with pytest.raises(SnapcubeError, match="start a new log"):
             log.write(rows_of(Regions({"a": "0,1,2,2"}, ["NDVI"])))

@@ -11,7 +11,8 @@ from torch.nn import functional
 from snapcube.optics import Optics
 from snapcube.solvers.admm import Admm, State, working_level
 from snapcube.solvers.network.unrolled import COLOUR_BIN, colour_round
-from snapcube_export.training.data.rendering import Renderer
+from snapcube_export.training.data.scenes import Mix
+from snapcube_export.training.tasks.base import Source
 from snapcube_export.training.tasks.losses import spectral_loss
 from snapcube_export.training.tasks.uncertainty import UncertaintyTask
 from snapcube_export.training.tensors import engine_in_vmap, start_batch
@@ -25,8 +26,7 @@ class ColourPriorTask(UncertaintyTask):
     No gradient passes through ADMM, so a step costs no more than one pass of the network.
     """
 
-    zoom = (0.38, 0.8)
-    repainted = 0.4  # or it would learn the colours of these few objects by their shapes
+    mix = Mix(zoom=(0.38, 0.8), repainted=0.4)
     rate = 0.0012
 
     def __init__(self, *arguments: Any) -> None:
@@ -34,9 +34,9 @@ class ColourPriorTask(UncertaintyTask):
         self._engine = engine_in_vmap(self.network)
         self._replay = self.replay(self._examples(), reuse=3.5, capacity=600)
 
-    def _prepare(self, optics: Optics) -> tuple[Renderer, Admm]:
-        frame = _FRAME_SIDE, _FRAME_SIDE
-        return self.renderer(optics, _FRAME_SIDE), Admm(optics, self.prior.basis, frame, self.basis)
+    def _prepare(self, optics: Optics) -> tuple[Source, Admm]:
+        frame, renderer = (_FRAME_SIDE, _FRAME_SIDE), self.renderer(optics, _FRAME_SIDE)
+        return renderer, Admm(renderer.optics, self.prior.basis, frame, self.basis)
 
     def _inputs(self, admm: Admm, counts: Sequence[int], state: State) -> list[list[Tensor]]:
         """What the network is given in each round."""

@@ -27,6 +27,7 @@ def data_array(data: np.ndarray, maps: dict[str, np.ndarray], description: str) 
     """The maps are coordinates, so that they follow each crop."""
     saved, (_, height, width) = json.loads(description), data.shape
     quantity, info = saved["quantity"], saved["info"]
+    maps = {"valid": np.ones((height, width), bool)} | maps  # so that any cubes can be stacked
     wavelength = {"units": "nm", "standard_name": "radiation_wavelength"}
     coordinates = {
         "wavelength": ("wavelength", saved["wavelengths_nm"], wavelength),
@@ -47,9 +48,11 @@ def data_array(data: np.ndarray, maps: dict[str, np.ndarray], description: str) 
 
 
 def write_netcdf(path: Path, data: np.ndarray, maps: dict[str, np.ndarray], text: str) -> None:
-    _extra("h5netcdf")
-    # HDF5 cannot recover from a full disk, so the file is made in memory.
-    data_array(data, maps, text).to_netcdf(memory := io.BytesIO(), engine="h5netcdf")
+    """It is made in memory, since HDF5 crashes the process when a disk fills."""
+    dataset, memory = data_array(data, maps, text).to_dataset(), io.BytesIO()
+    # Given memory, the `to_netcdf` of Python 3.10's xarray would write netCDF-3.
+    with _extra("h5netcdf").File(memory, "w") as file:
+        dataset.dump_to_store(_extra("xarray").backends.H5NetCDFStore(file))
     path.write_bytes(memory.getbuffer())
 
 
