@@ -61,6 +61,8 @@ def test_the_stream_carries_maps_made_from_all_bands(start):
     )
     np.testing.assert_allclose(cube.indices["sum"][valid], (bands[4] + bands[9])[valid], atol=1e-5)
     np.testing.assert_array_equal(cube.classes, whole.classify(service.loop.classes)[5:44, 3:44])
+    expected = whole.interval(np.s_[15:20, 13:18])[:, [6]]  # 550 nm is nearest to 540
+    np.testing.assert_allclose(cube.interval(np.s_[10:15, 10:15]), expected, atol=1e-3)
     assert list(cube.class_areas) == ["card", "leaf", "none of them", "not valid"]
     assert cube.class_areas["card"] == np.count_nonzero(cube.classes == 0) > 36
 
@@ -132,6 +134,17 @@ def test_an_index_beyond_the_camera_is_refused_at_the_start_and_at_a_reload(serv
     assert "NDVI needs 800 nm" in service.monitor.reload_problem
     service.reload(write_config(tmp_path, analysis={"regions": regions}))
     wait_until(lambda: service.loop.region_logger.counts["written"])
+
+
+def test_exported_spectra_load_as_classes(start):
+    service, _ = start(frames=1)
+    url = service.server.url
+    regions = [{"name": NAME, "region": "20,30,8,6"}, {"name": "card", "region": "9,9,6,6"}]
+    table = act(url, "spectra", regions=regions)["text"].encode()
+    assert ask(url, "/api/class-table", table, Content_Type="application/octet-stream")[0] == 200
+    classes = service.loop.classes
+    assert (classes.names, classes.quantity) == ((NAME, "card"), "reflectance")
+    np.testing.assert_allclose(classes.spectra[1], 0.9, rtol=0.01)
 
 
 def test_a_table_is_bounded_and_a_bad_one_keeps_the_old_classes(serve):

@@ -285,7 +285,8 @@ class Config(Section):
     )
     seed: int = Field(default=0, ge=0, description="Seeds the sampler and the simulated scene")
     refine_model: Location | None = Field(
-        default=None, description="Refine's model. Default: `model` if it can, else bundled"
+        default=None,
+        description="Refine's model. Default: `model`, with the bundled denoiser if it has none",
     )
     sampling: Annotated[Sampling, BeforeValidator(_sampling)] = Field(
         default=Sampling(), description="Options of `guided` and of Refine"

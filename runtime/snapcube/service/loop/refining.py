@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from snapcube.core.errors import SnapcubeError
-from snapcube.models.folder import Model
+from snapcube.models.folder import SHARED_DENOISER, Model
 from snapcube.pipeline import Pipeline
 from snapcube.service.loop.captures import Result
 from snapcube.service.loop.configured import open_pipeline
@@ -27,11 +27,11 @@ _OF_THE_FRAME = ("saturated_fraction", "drift_px")
 def _denoising_model(live: Reconstructor) -> Path | None:
     """The model to refine with; None is the bundled one. Raises if there is no denoiser."""
     config, optics = live.config, live.camera.optics
-    if config.refine_model or (config.model and Model.open(config.model).manifest.denoiser):
-        return config.refine_model or config.model
-    bundled = Model.bundled(optics.default_model)
-    if bundled and bundled.manifest.denoiser and not bundled.incompatibility(optics):
-        return None
+    named = config.refine_model or config.model
+    own = Model.open(named) if named else Model.bundled(optics.default_model)
+    for model in own, Model.bundled(SHARED_DENOISER):
+        if model and model.manifest.denoiser and not model.incompatibility(optics):
+            return named
     raise SnapcubeError("Refine has no denoiser for this camera; train one, and set refine_model")
 
 

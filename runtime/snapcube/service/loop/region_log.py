@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from snapcube.analysis import NO_CLASS, NOT_VALID, ClassSet, CsvLog, Reading, Regions, region_rows
+from snapcube.analysis.tables import Row
 from snapcube.core.errors import SnapcubeError
 from snapcube.cube import Cube
 from snapcube.service.config import Output
@@ -98,11 +99,16 @@ class RegionLogger:
         no_indices = {index.name: math.nan for index in wanted.indices}
         no_areas = dict.fromkeys((*classes.names, NO_CLASS, NOT_VALID) if classes else ())
         return [
-            replace(each, indices=no_indices | each.indices, areas=no_areas | each.areas)
+            replace(
+                each,
+                indices=no_indices | each.indices,
+                medians=no_indices | each.medians,
+                areas=no_areas | each.areas,
+            )
             for each in able.measure(cube)
         ]
 
-    def _write(self, log: Log, output: Output, rows: list) -> None:
+    def _write(self, log: Log, output: Output, rows: list[Row]) -> None:
         file = self._file
         is_current = file and file.path == log.path and file.path.parent.parent == output.folder
         if not (file and is_current and file.fits(rows) and file.path.exists()):

@@ -7,7 +7,7 @@ import io
 import os
 import time
 import zipfile
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -56,14 +56,14 @@ def require_no_links(*paths: Path) -> None:
         raise SnapcubeError(f"{link} is a link, and none is followed; put the file itself there")
 
 
-def contents(path: Path) -> Generator[bytes, None, None]:
+def contents(path: Path) -> Iterator[bytes]:
     """A file in pieces."""
     with path.open("rb") as file:
         while piece := file.read(_PIECE_BYTES):
             yield piece
 
 
-def zipped(folder: Path) -> Generator[bytes, None, None]:
+def zipped(folder: Path) -> Iterator[bytes]:
     """A ZIP archive in pieces, so that one of any size needs neither memory nor a file."""
     pending = _Pipe()
     with zipfile.ZipFile(pending, "w") as archive:

@@ -1,7 +1,6 @@
 """Saved work over HTTP: its list, and each thing as a file or a ZIP archive."""
 
 import asyncio
-from contextlib import closing
 from urllib.parse import quote
 
 from aiohttp import hdrs, web
@@ -36,8 +35,9 @@ async def download(config: Config, request: web.Request) -> web.StreamResponse:
         hdrs.CONTENT_DISPOSITION: content_disposition_header("attachment", filename=file_name),
     }
     response = web.StreamResponse(headers=headers)
-    with closing(saved.zipped(path) if path.is_dir() else saved.contents(path)) as pieces:
-        await response.prepare(request)
+    await response.prepare(request)
+    if request.method == hdrs.METH_GET:
+        pieces = saved.zipped(path) if path.is_dir() else saved.contents(path)
         while (piece := await asyncio.to_thread(next, pieces, None)) is not None:
             await response.write(piece)
     return response

@@ -10,6 +10,7 @@ from snapcube.analysis.regions import parse_indices
 from snapcube.backends import host, to_host
 from snapcube.core.errors import SnapcubeError
 from snapcube.cube import Cube
+from snapcube.intervals import INFO_KEY, ErrorShape
 from snapcube.service.config import Indices, Rectangle, Section
 from snapcube.service.web.messages import StreamedCube
 
@@ -55,11 +56,14 @@ class Selection(Section):
 
 def _with_bands(cube: Cube, wanted_nm: tuple[float, ...]) -> StreamedCube:
     grid = cube.wavelengths_nm
-    images = {float(grid[np.abs(grid - nm).argmin()]): cube.band(nm) for nm in wanted_nm}
-    nearest = sorted(images)
-    bands = np.stack([images[nm] for nm in nearest])
-    facts = np.eye(len(bands)), np.array(nearest), cube.quantity
-    return StreamedCube(bands, *facts, info=cube.info, **cube.maps)
+    images = {int(np.abs(grid - nm).argmin()): cube.band(nm) for nm in wanted_nm}
+    nearest, info = sorted(images), dict(cube.info)
+    if cube.uncertainty is not None:  # it stays the sum over all bands, of which these have a share
+        shape = ErrorShape.held_in(info, len(grid))
+        info[INFO_KEY] = shape.model_dump() | {"bands": [shape.bands[band] for band in nearest]}
+    bands = np.stack([images[band] for band in nearest])
+    facts = np.eye(len(bands)), grid[nearest], cube.quantity
+    return StreamedCube(bands, *facts, info=info, **cube.maps)
 
 
 def _binned_map(values: np.ndarray, factor: int) -> np.ndarray:

@@ -31,8 +31,9 @@ class ViewSubscriber(Subscriber):
         self._shown: tuple[View, tuple] | None = None
         self._sent, self._sent_at = deque[Still](maxlen=_IN_FLIGHT), 0.0
         self._held: Still | None = None
-        self._solved: tuple[Still, Still] | None = None  # a frame that was frozen raw
-        self._replayed: tuple[Replay, Replayed] | None = None
+        # Futures, so that what fails is not tried again at every live frame.
+        self._solved: tuple[Still, asyncio.Future[Still]] | None = None  # if it was frozen raw
+        self._replayed: tuple[Replay, asyncio.Future[Replayed]] | None = None
 
     async def serve(self) -> web.WebSocketResponse:
         try:
@@ -51,7 +52,7 @@ class ViewSubscriber(Subscriber):
         try:
             found = await self._find(view)
         except SnapcubeError as error:
-            is_lost = view.still is not None and self._held is None
+            is_lost = view.still not in (None, self._held and self._held.key)
             header = {"mode": view.mode, "serial": view.serial, "problem": str(error)}
             header |= {"is_lost": is_lost, "key": view.still}
             if self._is_new(view, (header["problem"],)):
@@ -85,7 +86,6 @@ class ViewSubscriber(Subscriber):
 
     async def _find(self, view: View) -> tuple[Still, Subject] | None:
         loop, facts = self._controls.loop, {}
-        self._held = None
         self._held = still = self._controls.still(view.still) if view.still else None
         self.needs_spare = view.replay is not None
         if view.replay:
@@ -111,11 +111,11 @@ class ViewSubscriber(Subscriber):
     async def _replay(self, replay: Replay) -> Replayed:
         if self._replayed is None or self._replayed[0] != replay:
             work = partial(self._controls.stills.recorded, **dict(replay))
-            self._replayed = replay, await self._encoder.run_slow(work)
-        return self._replayed[1]
+            self._replayed = replay, self._encoder.run_slow(work)
+        return await self._replayed[1]
 
     async def _solve(self, still: Still) -> Still:
         if self._solved is None:
             work = partial(self._controls.stills.solved, still)
-            self._solved = still, await self._encoder.run_slow(work)
-        return self._solved[1]
+            self._solved = still, self._encoder.run_slow(work)
+        return await self._solved[1]

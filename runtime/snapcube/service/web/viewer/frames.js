@@ -5,11 +5,11 @@ import { $, clamp, press, when, write, writeLines } from "./page.js";
 import { reset, set, state, watch } from "./state.js";
 import { held, mode } from "./view.js";
 
-const frames = () => state.picture?.replay?.frames ?? state.replay.position + 1;
+const frames = () => state.picture?.replay?.frames ?? state.replay.frames;
 const seek = (position) => set({ held: null, replay: { ...state.replay, position: clamp(position, 0, frames() - 1) } });
 
-export function replay({ kind, name }) {
-  set({ replay: { kind, name, position: 0, reflectance: null }, held: null, isPlaying: false, picture: null });
+export function replay({ kind, name, frames }) {
+  set({ replay: { kind, name, frames, position: 0, reflectance: null }, held: null, isPlaying: false });
 }
 
 $("show-live").onclick = $("close-replay").onclick = () => reset("held", "replay", "isPlaying");

@@ -29,7 +29,7 @@ function entry(item, items) {
   const { kind, name, frames, problem, url } = item;
   const button = (label, onclick) => element("button", { className: "quiet", ariaLabel: `${label} ${name}`, onclick }, label);
   const show = () => {
-    replay(item);
+    replay(state.saved.items.find((each) => each.url === url));
     $("stage").scrollIntoView({ block: "nearest" });
   };
   return element("li", {},

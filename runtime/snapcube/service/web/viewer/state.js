@@ -20,7 +20,7 @@ const CHOICES = {
   spot: [0.5, 0.5],
   grid: [2, 2],
   held: null, // { key, label }: a frozen or refined frame, in place of the live one
-  replay: null, // { kind, name, position, reflectance }
+  replay: null, // { kind, name, frames, position, reflectance }
   refineJob: null, // the one that this tab asked for, until it is done
 };
 

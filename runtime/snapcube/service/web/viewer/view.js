@@ -17,7 +17,7 @@ export const mode = () => (isRawOnly() ? "raw" : state.mode);
 export const held = () => (state.held?.label === "Refined" && state.mode === "raw" ? null : state.held);
 
 /** The key of the frame on screen, unless that is the live one. */
-export const still = () => held()?.key ?? (state.replay ? state.picture?.key : null);
+export const still = () => held()?.key ?? (state.replay && state.picture?.replay ? state.picture.key : null);
 
 export function wavelengths() {
   return state.picture?.wavelengths_nm ?? state.status?.calibration?.wavelengths_nm ?? [];
@@ -48,7 +48,7 @@ export function view() {
   return {
     mode: mode(),
     still: held()?.key,
-    replay: state.replay,
+    replay: state.replay && { ...state.replay, frames: undefined },
     band_nm: bandNm(),
     over_nm: overNm(),
     index: state.index,
