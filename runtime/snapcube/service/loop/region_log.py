@@ -4,7 +4,7 @@ import logging
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -95,9 +95,13 @@ class RegionLogger:
         else:
             self._gaps.clear()
         indices = [index for index in wanted.indices if not objections[index]]
-        able = Regions(wanted.regions, indices, None if objections.get(classes) else classes)
+        able = Regions(
+            wanted.regions, indices, None if classes and objections[classes] else classes
+        )
         no_indices = {index.name: math.nan for index in wanted.indices}
-        no_areas = dict.fromkeys((*classes.names, NO_CLASS, NOT_VALID) if classes else ())
+        no_areas: dict[str, Any] = dict.fromkeys(
+            (*classes.names, NO_CLASS, NOT_VALID) if classes else ()
+        )
         return [
             replace(
                 each,

@@ -41,7 +41,7 @@ def map_of(view: View, cube: Cube, reference: np.ndarray | None, classes: ClassS
         if reference is None:
             raise SnapcubeError("click or drag on the picture to pick the spectrum to compare with")
         values = spectral_angle(cube, reference)
-        brightness = Cube(cube.coefficients, cube.basis.mean(0, keepdims=True), [0]).band(0)
+        brightness = Cube(cube.coefficients, cube.basis.mean(0, keepdims=True), np.zeros(1)).band(0)
         values[~_lit(brightness)] = np.nan
         return Map("angle", values, (0.0, percentile(values, 98)), unit="°")
     if view.mode == "index":

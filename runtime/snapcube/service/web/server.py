@@ -132,7 +132,11 @@ class Server:
             tls.sni_callback = self._use_newest_certificate
         try:
             self._listener = await self._event_loop.create_server(
-                self._accept, host, port, ssl=tls, ssl_handshake_timeout=tls and _HANDSHAKE_S
+                self._accept,
+                host,
+                port,
+                ssl=tls,
+                ssl_handshake_timeout=_HANDSHAKE_S if tls else None,
             )
         except (OSError, UnicodeError) as error:
             raise SnapcubeError(

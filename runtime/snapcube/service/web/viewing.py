@@ -53,10 +53,11 @@ class ViewSubscriber(Subscriber):
             found = await self._find(view)
         except SnapcubeError as error:
             is_lost = view.still not in (None, self._held and self._held.key)
-            header = {"mode": view.mode, "serial": view.serial, "problem": str(error)}
-            header |= {"is_lost": is_lost, "key": view.still}
-            if self._is_new(view, (header["problem"],)):
-                await self._socket.send_bytes(pack(header))
+            header = {"mode": view.mode, "serial": view.serial, "key": view.still}
+            if self._is_new(view, (str(error),)):
+                await self._socket.send_bytes(
+                    pack({**header, "problem": str(error), "is_lost": is_lost})
+                )
             return
         if found is None:
             return
@@ -101,6 +102,7 @@ class ViewSubscriber(Subscriber):
         subject = Subject(None, None, loop.classes, facts | {"key": still.key})
         if isinstance(still, Result):
             return still, replace(subject, capture=still.capture, cube=still.cube)
+        result: Still | None
         if is_live:
             result = loop.result if loop.makes_cubes else None
         else:
