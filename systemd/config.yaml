@@ -21,3 +21,5 @@ server:
   # To reach the viewer from other machines, then restart:
   # host: 0.0.0.0
   # token_file: /etc/snapcube/token
+  # certificate_file: /etc/snapcube/server.crt  # TLS: see docs/service.md
+  # key_file: /etc/snapcube/server.key
