@@ -27,11 +27,12 @@ _OF_THE_FRAME = ("saturated_fraction", "drift_px")
 def _denoising_model(live: Reconstructor) -> Path | None:
     """The model to refine with; None is the bundled one. Raises if there is no denoiser."""
     config, optics = live.config, live.camera.optics
-    named = config.refine_model or config.model
-    own = Model.open(named) if named else Model.bundled(optics.default_model)
-    for model in own, Model.bundled(SHARED_DENOISER):
-        if model and model.manifest.denoiser and not model.incompatibility(optics):
-            return named
+    if config.refine_model or (config.model and Model.open(config.model).manifest.denoiser):
+        return config.refine_model or config.model
+    network = Model.open(config.model) if config.model else Model.bundled(optics.default_model)
+    models = network, Model.bundled(SHARED_DENOISER)
+    if all(model and not model.incompatibility(optics) for model in models):
+        return config.model
     raise SnapcubeError("Refine has no denoiser for this camera; train one, and set refine_model")
 
 
