@@ -14,7 +14,7 @@ from snapcube.commands import options
 from snapcube.formats.recordings import recorded_calibration
 from snapcube.service.loop import controls
 from snapcube.service.web.messages import unpack
-from snapcube.service.web.pictures import render
+from snapcube.service.web.pictures import Subject, render
 from snapcube.service.web.view import View
 from snapcube.sources.simulated import SimulatedSource
 from truth import decibels
@@ -58,7 +58,7 @@ def test_a_snapshot_gives_the_live_reflectance_again(camera, serve, tmp_path, ca
     assert result.cube.info["flags"] == []
     assert decibels(result.cube.data, result.capture.frame.truth) > LEAST_DB[camera]
     for view in View(mode="raw"), View(mode="raw", zoom=(0.3, 0.3)):
-        assert unpack(render(view, result.capture))[0]["apertures"]
+        assert unpack(render(view, Subject(result.capture, None)))[0]["apertures"]
 
     card = loop.source.white_patch
     act(url, "white", patch=str(card), level=0.9)

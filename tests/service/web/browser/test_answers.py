@@ -34,7 +34,7 @@ def test_from_a_white_to_an_ndvi_map_and_its_log(visit, serve, tmp_path):
     tab.open_panel("log")
     tab.pick(30, 30, 8, 6, "@leaf <b id=injected>")
     tab.press("#log").says("#latest", "@leaf <b id=injected>")
-    tab.says("#log-note", re.compile(r"\d frames"))
+    tab.says("#log-note", re.compile(r"^([2-9]|\d\d+) frames"))
     tab.press("#log").press("#freeze").settled().point(33, 35)
     assert tab.numbers("#readout")[2] == pytest.approx(ndvi(tab.frame)[35, 33], abs=1e-3)
     for typed, words in [("R1000 / R800", "outside this cube"), ("open('x')", "Cannot read")]:
@@ -63,11 +63,12 @@ def test_classes_are_marked_or_loaded_and_saved(visit, serve, tmp_path):
     tab.pick(40, 30, 5, 5, "other")
     tab.press("#mark-classes").says("#areas", "none of them")
     tab.enter("#class-angle", "7,5")
-    examples = np.stack([cube.spectrum(np.s_[13:19, 13:19]), cube.spectrum(np.s_[30:35, 40:45])])
+    windows = np.s_[13:19, 13:19], np.s_[30:35, 40:45]
+    examples = np.stack([np.moveaxis(cube.data, 0, 2)[w][cube.valid[w]].mean(0) for w in windows])
     cosines = np.tensordot(examples / np.linalg.norm(examples, axis=1)[:, None], cube.data, 1)
     is_near = cosines.max(0) > np.cos(np.radians(7.5)) * np.linalg.norm(cube.data, axis=0)
     labels = np.where(cube.valid, np.where(is_near, cosines.argmax(0), 2), 3)
-    areas = [str(count) for count in np.bincount(labels.flat)]
+    areas = [str(count) for count in np.bincount(labels.flat, minlength=4)]
     expect(tab["#areas td:last-child"]).to_have_text(areas)
     colours = np.array([(86, 180, 233), (255, 138, 61), (0, 0, 0), (72, 72, 72)])
     np.testing.assert_array_equal(tab.pixels(), colours[labels])
@@ -90,6 +91,10 @@ def test_classes_are_marked_or_loaded_and_saved(visit, serve, tmp_path):
     np.testing.assert_array_equal(saved.of(cube), np.where(labels < 2, labels, -1))
     tab.press("#saved button")
     expect(tab["#areas td:last-child"]).to_have_text(areas)
+
+    tab.press("#snapshot").open_panel("saved")
+    tab.press("#saved button:text('Open')").says("#replayed", "Snapshot")
+    np.testing.assert_array_equal(tab.settled().pixels(), colours[labels])
     assert not tab["#injected"].count()
 
 
