@@ -16,7 +16,7 @@ from snapcube.core.errors import SnapcubeError
 from snapcube.core.resources import memory_limit, usable_cores
 from snapcube.cube import FLAGS
 from snapcube.doctor import Finding
-from snapcube.service.config import Config
+from snapcube.service.config import Analysis, Config
 from snapcube.service.loop.configured import configured_camera, configured_shape
 from snapcube.service.loop.disk import require_room
 from snapcube.service.loop.kept_references import KeptReferences, state_folder
@@ -57,7 +57,7 @@ def rate_and_latency(
             "output": config.output.model_copy(update=unsaved),
             "server": config.server.model_copy(update={"enabled": False}),
         }
-        plain = {"reflectance": False, "white_patch": None, "frames": None}
+        plain = {"reflectance": False, "white_patch": None, "frames": None, "analysis": Analysis()}
         if calibration:
             calibration.save(file := Path(folder, "camera.calib"))
             parts["camera"] = str(file)

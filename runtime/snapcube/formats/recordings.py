@@ -29,6 +29,8 @@ class _Header(BaseModel):
     created: str = ""
     camera: str = ""
     calibration: str | None = None  # its fingerprint
+    continues: str | None = None  # the name of the recording that this one was split from
+    split_because: str | None = None
 
 
 class _FrameMetadata(BaseModel):
@@ -44,13 +46,21 @@ class _FrameMetadata(BaseModel):
     readout: str | None = None
 
 
-def create_recording(folder: Path, calibration: Calibration | None, camera: str = "") -> None:
+def create_recording(
+    folder: Path,
+    calibration: Calibration | None,
+    camera: str = "",
+    continues: str | None = None,
+    split_because: str | None = None,
+) -> None:
     """Make an empty recording. `camera` says in words where its frames come from."""
     header = _Header(
         snapcube_recording=VERSION,
         created=datetime.now().astimezone().isoformat(timespec="seconds"),
         camera=camera,
         calibration=calibration.fingerprint if calibration else None,
+        continues=continues,
+        split_because=split_because,
     )
     with atomic_path(folder) as temporary:
         (temporary / FRAMES_FOLDER).mkdir(parents=True)
@@ -80,7 +90,7 @@ def recording_of(path: str | Path) -> Path | None:
 def recorded_calibration(path: str | Path) -> Calibration | None:
     """The calibration that a recording was made with. None if it is no recording, or has none."""
     folder = recording_of(path)
-    if folder is None or _read_header(folder).calibration is None:
+    if folder is None or read_header(folder).calibration is None:
         return None
     return Calibration.load(folder / CALIBRATION_FILE)
 
@@ -89,7 +99,7 @@ def recorded_files(path: Path) -> list[Path] | None:
     """The frames that `path` names, in order. None if it is no part of a recording."""
     if (folder := recording_of(path)) is None:
         return None
-    _read_header(folder)
+    read_header(folder)
     if path.is_file() and path.name != HEADER_FILE:
         return [path]
     if files := sorted((folder / FRAMES_FOLDER).glob("[0-9]*.tif")):
@@ -104,7 +114,7 @@ def read_recorded_frame(path: Path) -> Frame:
     return Frame(raw, name=path.stem, **metadata.model_dump())
 
 
-def _read_header(folder: Path) -> _Header:
+def read_header(folder: Path) -> _Header:
     path = folder / HEADER_FILE
     with reading(path):
         header = validated(_Header, json.loads(read_text(path)), path)
