@@ -206,3 +206,10 @@ def test_a_stream_flags_a_lens_that_has_moved_and_outlives_a_failing_check(monke
     assert not any(cube.flags for cube in sound.stream(frames))
     monkeypatch.setattr("snapcube.frontend.drift.registration_drift", lambda *_: 1 / 0)
     assert len(list(sound.stream(frames))) == 2
+
+
+def test_parallax_between_two_later_views_is_no_drift():
+    """In this scene, many patches match the view before theirs, but not the first."""
+    (cube,) = Pipeline("array", "linear").stream(SimulatedSource("array", frames=1))
+    assert np.ptp(cube.parallax) > 5
+    assert cube.info["drift_px"] < 1

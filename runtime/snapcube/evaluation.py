@@ -1,6 +1,7 @@
 """Scoring a reconstruction method on scenes whose truth is known."""
 
 from collections.abc import Callable, Iterator, Mapping
+from typing import TypeVar
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from snapcube.core.errors import SnapcubeError
 from snapcube.optics import Optics, render
 from snapcube.synthetic.scenes import generate_scene
 
+Result = TypeVar("Result")
 Scenes = Mapping[str, np.ndarray]  # (B, H, W), on the camera's wavelengths
 _SMALLEST_FRAME = 16  # SSIM's window needs 11
 _STREAM = 7  # training draws from other streams, so it never meets these scenes
@@ -21,9 +23,9 @@ def generated_scenes(optics: Optics, count: int = 8, side: int = 256) -> dict[st
 
 
 def trials(
-    reconstruct: Callable[[np.ndarray], np.ndarray], optics: Optics, scenes: Scenes, seed: int = 0
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each scene, the bands that `reconstruct` makes of its noisy views, and the true ones."""
+    reconstruct: Callable[[np.ndarray], Result], optics: Optics, scenes: Scenes, seed: int = 0
+) -> Iterator[tuple[Result, np.ndarray]]:
+    """For each scene, what `reconstruct` makes of its noisy views, and the true bands."""
     reach = optics.reach
     for name, scene in scenes.items():
         if min(scene.shape[1:]) < 2 * reach + _SMALLEST_FRAME:

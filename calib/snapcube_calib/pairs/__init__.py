@@ -90,8 +90,8 @@ def _read_pair(folder: PairFolder, pipeline: Pipeline, unstated_nm: np.ndarray |
 
     lighting = fitted(np.tensordot(optics.throughput, seen.data, 1))
     if folder.reference:
-        pictures = (np.tensordot(weights, each, 1) for each in (seen.data, lighting.on(bands)))
-        known = agreeing(*pictures, known & seen.valid)
+        found, true = (np.tensordot(weights, each, 1) for each in (seen.data, lighting.on(bands)))
+        known = agreeing(found, true, known & seen.valid)
     for _ in range(_ROUNDS):
         lighting = fitted(_levels(optics, np.where(known, lighting.on(bands), seen.data), views))
     if lighting.doubt > _WORST_DOUBT:

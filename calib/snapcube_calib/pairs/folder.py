@@ -56,6 +56,7 @@ class PairFolder:
         with reading(folder):
             cubes = [(path, q) for path in cubes_in(folder) for q in self._quantities(path)]
         self._check([path for path, _ in cubes])
+        self.reference: Path | None
         self.reference, self.quantity = cubes[0] if cubes else (None, "reflectance")
         self._check_use()
 

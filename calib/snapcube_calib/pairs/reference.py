@@ -90,7 +90,7 @@ def _read(
 
 
 def _first_homography(
-    fixed: np.ndarray, moving: np.ndarray, matches: list[tuple[float, ...]] | None
+    fixed: np.ndarray, moving: np.ndarray, matches: list[tuple[float, float, float, float]] | None
 ) -> np.ndarray:
     if not matches:
         if (found := match_features(fixed, moving)) is None:

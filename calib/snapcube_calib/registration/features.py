@@ -36,7 +36,7 @@ def _features(picture: np.ndarray, stretch: float = 1.0, is_mirrored: bool = Fal
     # The root brings out the shadows, and the quantile ignores glints.
     grey = cv2.convertScaleAbs(np.sqrt(resized / (np.quantile(resized, 0.99) + 1e-30)), alpha=240)
     sift = cv2.SIFT.create(_MOST_FEATURES, contrastThreshold=_FAINTEST)
-    points, descriptors = sift.detectAndCompute(grey[:, ::-1].copy() if is_mirrored else grey, None)  # type: ignore[call-overload]
+    points, descriptors = sift.detectAndCompute(grey[:, ::-1].copy() if is_mirrored else grey, None)
     places = np.array([point.pt for point in points]).reshape(-1, 2)
     if is_mirrored:
         places[:, 0] = size[0] - 1 - places[:, 0]

@@ -72,7 +72,7 @@ def _misses(
     assert cube.uncertainty is not None
     for place in rng.choice(np.flatnonzero(scored), _REGIONS):
         corner = np.subtract(np.unravel_index(place, scored.shape), side // 2).clip(0)
-        window = tuple(slice(start, start + side) for start in corner)
+        window = rows, columns = tuple(slice(start, start + side) for start in corner)
         inside = scored[window]
-        errors = (cube.data[(..., *window)] - truth[(..., *window)])[:, inside].mean(1)
+        errors = (cube.data[:, rows, columns] - truth[:, rows, columns])[:, inside].mean(1)
         yield np.abs(errors) / (shape.half_widths(cube.uncertainty[window][inside]) + 1e-30)

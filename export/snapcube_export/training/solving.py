@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -77,7 +77,7 @@ class FrameSolver:
         self.basis = self._solver.basis
 
     def __call__(self, views: Tensor, valid: Tensor | None = None) -> list[Tensor]:
-        found = [self._solver.solve(Measurement(one)) for one in views.cpu().numpy()]
+        found: list[Any] = [self._solver.solve(Measurement(one)) for one in views.cpu().numpy()]
         parts = [one.coefficients for one in found], [one.uncertainty[None] ** 0.5 for one in found]
         return [upload(np.stack(part), views.device) for part in parts]
 

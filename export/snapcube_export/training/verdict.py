@@ -42,8 +42,8 @@ class Judge:
         # Generated scenes say less about real ones than the start knew.
         if self._is_real or not spreads:
             spreads[camera.optics.kind] = found.corrected(model.spread(camera.optics))
-        scores = {"on": self._examples.names}
-        scores |= {"before": _figures(self._before), "after": _figures(found)}
+        figures = {"before": _figures(self._before), "after": _figures(found)}
+        scores = {"on": self._examples.names, **figures}
         amend_manifest(
             model, spreads=spreads, trained_on=model.manifest.trained_on | {"scores": scores}
         )

@@ -77,7 +77,7 @@ def _patch_drifts(views: np.ndarray, baselines: np.ndarray | None) -> list[float
         patches = views[:, top : top + side, left : left + side].astype(np.float32)
         fields = [edge_field(p - cv2.GaussianBlur(p, (0, 0), _HALO_PX)) for p in patches]
         spectra = [edge_spectrum(field, window, window.shape) for field in fields]
-        here = {0: np.zeros(2)}
+        here, origins = {0: np.zeros(2)}, {0: 0}  # each view's move, and the view that it is from
         for view in range(1, len(views)):
             # Where the first view's colour shows other edges, the view before is nearer in colour.
             for other in dict.fromkeys((0, view - 1)):
@@ -88,10 +88,11 @@ def _patch_drifts(views: np.ndarray, baselines: np.ndarray | None) -> list[float
                     and runner_up(scores, _PEAK_RADIUS, 2 * _PEAK_RADIUS) < _RIDGE * score
                 ):
                     here[view] = shift + here.get(other, 0)
+                    origins[view] = origins.get(other, other)
                     break
         moves = np.array(list(here.values()))
         if baselines is not None:
-            along = baselines[list(here)]
+            along = baselines[list(here)] - baselines[list(origins.values())]
             moves -= along * (moves * along).sum() / max(np.square(along).sum(), 1e-9)
         for view, move in zip(list(here)[1:], moves[1:], strict=True):
             shifts[view - 1].append(float(np.hypot(*move)))

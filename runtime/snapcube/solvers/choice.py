@@ -57,6 +57,7 @@ class Choice:
         return self.partner if self.model and self.model.shares_denoiser else self.model
 
     def solver(self, optics: Optics, device: Device) -> WithUncertainty:
+        solver: Solver
         if (model := self.network) is None:
             solver = (TvSolver if self.method == "tv" else LinearSolver)(optics, Prior.load())
             return WithUncertainty(solver, optics, Prior.load(), self.spread)

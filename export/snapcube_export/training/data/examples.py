@@ -74,8 +74,8 @@ class Examples:
             lower = rows > np.quantile(np.nonzero(pair.scored)[0], 2 / 3)
             truth = np.where(lower, np.float32(0), pair.truth)
             upper = replace(pair, scored=pair.scored & ~lower, truth=truth)
-            strip = {f"{name}, lowest third": replace(pair, scored=pair.scored & lower)}
-            return Examples(pairs={name: upper}), Examples(pairs=strip)
+            held = {f"{name}, lowest third": replace(pair, scored=pair.scored & lower)}
+            return Examples(pairs={name: upper}), Examples(pairs=held)
         return self, Examples()
 
 

@@ -94,7 +94,7 @@ class Task(ABC):
     def renderer(self, optics: Optics, side: int) -> Source:
         """Its own `optics` are those to solve with. Where there are real pairs, some are those."""
         if self._measured and optics.kind == self.optics.kind and self.rng.random() < _REAL_SHARE:
-            pair = self._measured[self.rng.integers(len(self._measured))]
+            pair = self._measured[int(self.rng.integers(len(self._measured)))]
             return MeasuredCrop(pair, self.optics, side, self.basis, self.rng, self.needs_all_truth)
         return Renderer(optics, side, self.basis, self.rng)
 

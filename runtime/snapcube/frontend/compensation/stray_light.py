@@ -74,7 +74,8 @@ class StrayLight:
         ]
         spread = np.stack([side[np.arange(count) * len(side) // count] for side in blind])
         arrays = spread, np.stack(nearest), missing[:, None].astype(np.float32)
-        return _Sides(*(like(a, prototype) for a in arrays), float(white.take(spread).mean()))
+        leak = float(white.take(spread).mean())
+        return _Sides._make([*(like(array, prototype) for array in arrays), leak])
 
 
 def _around(middles: np.ndarray, count: int) -> np.ndarray:
