@@ -33,9 +33,8 @@ def learned():
         manifest = Model.bundled(open_camera(camera).optics.kind).manifest
         if manifest.network:
             yield camera, {"method": "network"}
-        if manifest.denoiser:
+        if manifest.denoiser or camera == "array":  # the shared one serves that
             yield camera, GUIDED
-        if manifest.denoiser and manifest.denoiser.vjp_graph:
             yield camera, GUIDED | {"guidance": "gradient", "loops": 2}
 
 

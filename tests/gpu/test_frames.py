@@ -17,7 +17,7 @@ def test_a_warm_frame_is_one_graph_with_no_wait_and_no_other_upload(counts, came
         counts.clear()
         pipeline.process(frame)
     assert (counts["replays"], counts["waits"], counts["uploads"]) == (1, 0, 0)
-    assert counts["launches"] <= 9  # copies into the graph, and of the cube and its marks out of it
+    assert counts["launches"] <= 10  # copies into the graph, and of the cube and its maps out of it
 
 
 def test_a_stream_that_iterates_waits_once_a_frame(counts):

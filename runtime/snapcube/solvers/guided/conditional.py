@@ -73,8 +73,8 @@ class ShapedNoise:
             size = -(-shape[0] // scale), -(-shape[1] // scale)
             draws = white(scale, size)
             xp, (count, rank) = namespace(draws), draws.shape[:2]
-            planes = self._roots[number, ...] @ xp.reshape(draws, (count, rank, -1))
-            planes = xp.reshape(planes, (count * rank, *size))
+            planes = xp.tensordot(self._roots[number, ...], xp.moveaxis(draws, 1, 0), axes=1)
+            planes = xp.reshape(xp.moveaxis(planes, 0, 1), (count * rank, *size))
             planes = kernels(planes).enlarge(planes, scale) if scale > 1 else planes
             total = total + planes[:, : shape[0], : shape[1]]
         return xp.reshape(total, (count, rank, *shape))
