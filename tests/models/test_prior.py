@@ -6,6 +6,7 @@ import pytest
 from snapcube import Pipeline
 from snapcube.models.prior import Prior
 from snapcube.optics import lens_optics
+from snapcube.synthetic.spectra import random_lights, random_reflectances
 
 
 def through_filters(nm, centres, spectrum, method="linear"):
@@ -52,3 +53,32 @@ def test_more_bands_do_not_move_what_the_prior_knows():
 
     known = covariance(np.arange(400.0, 701, 10))
     assert np.abs(covariance(np.arange(340.0, 701, 10)) - known).max() < 0.02 * known.max()
+
+
+@pytest.mark.parametrize(("first", "last"), [(400, 700), (400, 1000), (660, 970)])
+def test_many_filters_get_a_basis_that_holds_all_they_measure(first, last):
+    nm = np.arange(first, last + 1.0, 10)
+    centres, spectrum = (
+        np.linspace(first, last, 22),
+        0.5 + 0.2 * np.sin((nm - first) / np.ptp(nm) * 46),
+    )
+    response = np.exp(-(((nm - centres[:, None]) / 10) ** 2))
+    basis = Prior.load().on_grid(nm, len(centres)).basis
+    readings = response @ spectrum
+    held = response @ basis @ np.linalg.lstsq(response @ basis, readings, rcond=1e-3)[0]
+    assert np.abs(held - readings).max() < 0.01 * readings.max()
+
+
+def test_generated_plants_in_sunlight_come_out_far_better_than_by_straight_lines():
+    nm, rng = np.arange(420.0, 901, 10), np.random.default_rng(5)
+    centres = np.array([475, 560, 668, 717, 840])
+    spectra = random_reflectances(400, nm, rng, 1) * random_lights(400, nm, rng, 1)
+    pipeline, _ = through_filters(nm, centres, spectra[0])
+    views = spectra @ pipeline.camera.optics.response.T
+    found = pipeline.reconstruct(np.kron(views.T.reshape(5, 20, 20), np.ones((4, 4)))).data
+    lines = [np.interp(nm, centres, each) for each in views]
+    ours, theirs = (
+        np.square(each - spectra).mean()
+        for each in (found[:, 1::4, 1::4].reshape(-1, 400).T, lines)
+    )
+    assert ours < 0.4 * theirs

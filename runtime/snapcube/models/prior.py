@@ -19,7 +19,7 @@ _EDGE_RING = 10  # about 0.1 cycles per pixel
 _COLOUR_BOOST = 1.5  # most edges are faint shading, but the strong ones are coloured
 _GRID_SLACK_NM = 10.0  # how far a spectrum's end value may be held
 _DRIFT_NM = 300.0  # so far past its end, a spectrum may have changed by as much as its size
-_RANK = 12
+_RANK, _SPARE_RANK = 12, 4  # a basis holds at least the first, and the second more than the filters
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,21 +89,21 @@ class Prior:
     def covers(self, wavelengths_nm: np.ndarray) -> bool:
         return bool(self.knows(wavelengths_nm).all())
 
-    def covering(self, wavelengths_nm: np.ndarray) -> "Prior":
-        """This prior if it covers the bands, and else one that is made for them."""
-        if self.covers(wavelengths_nm):
-            return self
-        if self.wider and wavelengths_nm[-1] > self.wavelengths_nm[-1] + _GRID_SLACK_NM:
-            return Prior.load(self.wider)._continued(wavelengths_nm)
-        return self._continued(wavelengths_nm)
+    def covering(self, wavelengths_nm: np.ndarray, filters: int = 0) -> "Prior":
+        """This prior if it serves the bands and so many filters, and else one made for them."""
+        rank = max(_RANK, filters + _SPARE_RANK)
+        is_redder = wavelengths_nm[-1] > self.wavelengths_nm[-1] + _GRID_SLACK_NM
+        if self.wider and (is_redder or filters > self.rank):
+            return Prior.load(self.wider)._continued(wavelengths_nm, rank)
+        return self if self.covers(wavelengths_nm) else self._continued(wavelengths_nm, rank)
 
-    def on_grid(self, wavelengths_nm: np.ndarray) -> "Prior":
+    def on_grid(self, wavelengths_nm: np.ndarray, filters: int = 0) -> "Prior":
         """The `covering` prior, with its basis sampled at these wavelengths."""
-        prior = self.covering(wavelengths_nm)
+        prior = self.covering(wavelengths_nm, filters)
         basis = resampling_matrix(prior.wavelengths_nm, wavelengths_nm) @ prior.basis
         return Prior(wavelengths_nm, basis, prior.ring_covariances)
 
-    def _continued(self, wavelengths_nm: np.ndarray) -> "Prior":
+    def _continued(self, wavelengths_nm: np.ndarray, rank: int) -> "Prior":
         """In the basis that suits these bands. Past either end, a spectrum is a random walk, so
         that what a camera measures there stays there."""
         sampled = resampling_matrix(self.wavelengths_nm, wavelengths_nm) @ self.basis.astype(float)
@@ -112,7 +112,7 @@ class Prior:
         rings = self.ring_covariances.astype(float)
         powers = np.einsum("bk,rkl,bl->r", self.basis, rings, self.basis) / len(self.basis)
         covariances = sampled @ rings @ sampled.T + powers[:, None, None] * shared / _DRIFT_NM
-        basis = principal_axes(covariances[0], _RANK)
+        basis = principal_axes(covariances[0], rank)
         covariances = basis.T @ covariances @ basis
         return Prior(wavelengths_nm, basis.astype(np.float32), covariances.astype(np.float32))
 
