@@ -102,6 +102,14 @@ def response_curves(captures: Captures, views: int) -> list[Curves]:
     return curves
 
 
+def tabled_wavelengths(captures: Captures, curves: list[Curves]) -> np.ndarray:
+    """Steps of 1 nm, over what all the tables cover."""
+    spans = [curve.span_nm for curve in curves]
+    if reference := captures.description.sensor_qe:
+        spans.append(captures.curve(reference, "response").span_nm)
+    return np.arange(max(first for first, _ in spans), min(last for _, last in spans))
+
+
 def tabled_response(
     captures: Captures, curves: list[Curves], nm: np.ndarray, as_bands: bool = False
 ) -> np.ndarray:

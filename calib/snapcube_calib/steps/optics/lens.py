@@ -11,15 +11,21 @@ from snapcube.optics import Optics, lens_optics
 from snapcube_calib.captures.folder import Captures
 from snapcube_calib.findings import Findings
 from snapcube_calib.steps.optics import checks, imported, throughput
+from snapcube_calib.steps.optics.bands import (
+    USUAL_STEP_NM,
+    VISIBLE_NM,
+    default_bands,
+    swept_span,
+    tabled_span,
+)
 from snapcube_calib.steps.optics.interpolation import psfs_in_bands, response_in_bands
 from snapcube_calib.steps.optics.kernels import USUAL_SIZE, Kernels, crop_kernels
 from snapcube_calib.steps.optics.spots import read_spots
 from snapcube_calib.steps.sensor import bayer
 from snapcube_calib.steps.sensor.maps import scale_for
 
-VISIBLE_NM = 400, 700  # what the bundled models know
-USUAL_STEP_NM = 10
 _LIT = 5  # standard errors, for a plane to hold light
+_BROAD = 0.5  # of the bands
 
 
 def measure_optics(
@@ -32,11 +38,9 @@ def measure_optics(
         return calibration
     mosaic, is_ideal = calibration.layout.mosaic, captures.has_ideal_lens
     if is_ideal:
-        kernels, bands, response = None, _tabled_bands(captures, curves, old), None
+        kernels, bands, response = None, _tabled_bands(captures, curves, old, mosaic), None
     else:
-        kernels, bands, response = _measure_kernels(
-            captures, calibration, old, bool(curves), findings
-        )
+        kernels, bands, response = _measure_kernels(captures, calibration, old, curves, findings)
     if mosaic and curves:  # tables list the colours in either order
         centres = bayer.centres_nm(bands, imported.tabled_response(captures, curves, bands))
         curves = [curves[view] for view in np.argsort(-centres)]
@@ -91,8 +95,20 @@ def _chosen_bands(captures: Captures, old: Optics | None) -> np.ndarray | None:
     return old.wavelengths_nm if old else None
 
 
-def _tabled_bands(captures: Captures, curves: list[Curves], old: Optics | None) -> np.ndarray:
-    """For an ideal lens: by default, the usual bands that the tables cover."""
+def _span_of_tables(
+    captures: Captures, curves: list[Curves], mosaic: str | None
+) -> tuple[float, float]:
+    """A colour sensor's red passes the infrared, but nearly every such camera blocks it."""
+    nm = imported.tabled_wavelengths(captures, curves)
+    if mosaic or not len(nm):
+        return VISIBLE_NM
+    return tabled_span(nm, imported.tabled_response(captures, curves, nm))
+
+
+def _tabled_bands(
+    captures: Captures, curves: list[Curves], old: Optics | None, mosaic: str | None
+) -> np.ndarray:
+    """For an ideal lens: by default, the usual bands that the tables cover and respond to."""
     if captures.shots("psf") or not curves:
         raise SnapcubeError(
             f"{captures.description_path} has psf: ideal; give response.csv, with a curve for each "
@@ -100,13 +116,14 @@ def _tabled_bands(captures: Captures, curves: list[Curves], old: Optics | None) 
         )
     if (chosen := _chosen_bands(captures, old)) is not None:
         return chosen
-    usual = np.arange(VISIBLE_NM[0], VISIBLE_NM[1] + 1.0, USUAL_STEP_NM)
+    low, high = np.round(np.divide(_span_of_tables(captures, curves, mosaic), USUAL_STEP_NM))
+    usual = USUAL_STEP_NM * np.arange(low, high + 1)
     first, last = np.array([curve.span_nm for curve in curves]).T
     bands = usual[
         (usual >= first.max() - COVERAGE_SLACK_NM) & (usual <= last.min() + COVERAGE_SLACK_NM)
     ]
     if len(bands) < 2:
-        raise SnapcubeError(f"{curves[0].path} covers too little of the visible; set bands_nm")
+        raise SnapcubeError(f"{curves[0].path} covers under two bands; extend it, or set bands_nm")
     return bands
 
 
@@ -114,12 +131,13 @@ def _measure_kernels(
     captures: Captures,
     calibration: Calibration,
     old: Optics | None,
-    has_curves: bool,
+    curves: list[Curves],
     findings: Findings,
 ) -> tuple[Kernels | None, np.ndarray, np.ndarray | None]:
     """The kernels, the bands, and the response at the kernels' wavelengths if they tell it."""
     shots, path = captures.shots("psf"), captures.psf_stack
     description, layout = captures.description, calibration.layout
+    has_curves = bool(curves)
     size = description.psf_size and description.psf_size | 1
     chosen, is_shared, is_sharp = _chosen_bands(captures, old), False, False
     if shots and path:
@@ -137,8 +155,7 @@ def _measure_kernels(
         return None, chosen, None
 
     bands = default_bands(nm) if chosen is None else chosen
-    inside = _inside(nm, bands)
-    if len(bands) < 2 or inside.sum() < 2:
+    if len(bands) < 2 or _inside(nm, bands).sum() < 2:
         raise SnapcubeError(f"{source} has under two wavelengths in the bands; measure more")
     if is_shared and not (has_curves or old):
         raise SnapcubeError(f"{source} tells no colours apart; add response.csv, with three curves")
@@ -148,11 +165,20 @@ def _measure_kernels(
             f"{source} gives no spectral response on its own; add lamp.csv, with the light's "
             "power at each wavelength, or response.csv, with a curve for each view"
         )
+    power, reach = 1 if lamp is None else lamp, int(0.75 * (size or USUAL_SIZE))
+    if chosen is None and has_curves:
+        bands = default_bands(nm, _span_of_tables(captures, curves, layout.mosaic))
+    elif chosen is None and nm[-1] > VISIBLE_NM[1] + USUAL_STEP_NM:
+        if shots:
+            seen = crop_kernels(spots, np.ones(len(nm)) / power, size, reach).sums / power
+        else:
+            seen = stack.psf.sum((2, 3), dtype=float) / power if stored is None else stored
+        bands = default_bands(nm, swept_span(nm, seen))
     if not has_curves:
         _check_coverage(nm, bands, source, captures)
-    weights = inside / (1 if lamp is None else lamp)
+    inside = _inside(nm, bands)
+    weights = inside / power
     if shots:
-        reach = int(0.75 * (size or USUAL_SIZE))
         kernels = crop_kernels(spots, weights, size, reach)
         checks.advise_on_spot(kernels, spots, findings)
         is_sharp = spots.sharpness > checks.TOO_SHARP
@@ -175,26 +201,6 @@ def _measure_kernels(
             errors = kernels.errors / lamp
             checks.check_noise(nm, stored.clip(0), errors, bands, source, findings)
     return kernels, bands, stored
-
-
-def default_bands(nm: np.ndarray) -> np.ndarray:
-    """The sweep's own grid if it is about as fine as the usual one, or else steps of 10 nm."""
-    slack = USUAL_STEP_NM / 2
-    visible = nm[(nm > VISIBLE_NM[0] - slack) & (nm < VISIBLE_NM[1] + slack)]
-    ends = nm[[0, -1]]
-    if len(visible) > 1 and np.ptp(visible) >= 150:
-        # A far wavelength is there to look for leaks; a near one carries the sweep to the limit.
-        near = nm[
-            (nm >= VISIBLE_NM[0] - checks.SMALL_GAP_NM)
-            & (nm <= VISIBLE_NM[1] + checks.SMALL_GAP_NM)
-        ]
-        nm, ends = visible, near[[0, -1]].clip(*VISIBLE_NM)
-    if len(nm) > 1 and 7 <= (step := np.diff(nm).min()) <= 12:
-        places = (nm - nm[0]) / step
-        if np.allclose(places, places.round(), atol=0.01):
-            return nm[0] + step * np.arange(round(places[-1]) + 1)
-    first, last = np.round(ends / USUAL_STEP_NM)
-    return USUAL_STEP_NM * np.arange(first, last + 1)
 
 
 def _inside(nm: np.ndarray, bands: np.ndarray) -> np.ndarray:
@@ -226,11 +232,19 @@ def _lamp_power(captures: Captures, nm: np.ndarray) -> np.ndarray | None:
 
 
 def _refuse_unlit(kernels: Kernels, inside: np.ndarray) -> None:
-    """A closed shutter must not pass for a wavelength that the camera cannot see."""
-    unlit = np.flatnonzero(inside & (kernels.sums <= _LIT * kernels.errors).all(0))
-    if len(unlit):
+    """A closed shutter must not pass for a wavelength that the camera cannot see.
+
+    Narrow filters leave such wavelengths between them and at the ends. So darkness is refused where
+    one view has light on both sides of it, or where a broad filter's light ends in it.
+    """
+    lit = kernels.sums > _LIT * kernels.errors
+    seen, is_broad = np.flatnonzero(lit.any(0)), lit[:, inside].mean(1) > _BROAD
+    for unlit in np.flatnonzero(inside & ~lit.any(0)):
+        beside = [*seen[seen < unlit][-1:], *seen[seen > unlit][:1]]
+        if beside and not (lit[:, beside].all(1) & (is_broad | (len(beside) == 2))).any():
+            continue
         raise SnapcubeError(
-            f"{kernels.paths[unlit[0]]} shows no light at {kernels.wavelengths_nm[unlit[0]]:g} nm "
+            f"{kernels.paths[unlit]} shows no light at {kernels.wavelengths_nm[unlit]:g} nm "
             "where the other wavelengths have their spot; capture it again with a longer "
             "exposure, or remove it"
         )

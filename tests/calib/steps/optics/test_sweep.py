@@ -11,8 +11,8 @@ from calib.optical_bench import NM, Bench, small_array, write_table
 from snapcube import SnapcubeError
 from snapcube.cameras import open_camera
 from snapcube_calib.build import calibrate_folder
+from snapcube_calib.steps.optics.bands import default_bands
 from snapcube_calib.steps.optics.interpolation import psfs_in_bands, response_in_bands
-from snapcube_calib.steps.optics.lens import default_bands
 
 
 def calibrate(folder):
