@@ -8,12 +8,25 @@ from snapcube.backends import Array, like, namespace
 from snapcube.core.resampling import resampling_matrix
 
 _FINE_NM = np.arange(360, 831)
+_PRIMARIES_NM = np.array([640, 550, 460])
 _CODE_STEPS = 16_383  # enough that the table is within a tenth of an 8-bit code, even near black
 
 
 def has_true_colour(wavelengths_nm: np.ndarray) -> bool:
     """Whether the grid reaches from blue to red. Any other grid is shown in false colour."""
     return bool(wavelengths_nm[0] <= 490 and wavelengths_nm[-1] >= 590)
+
+
+def display_bands(wavelengths_nm: np.ndarray) -> np.ndarray:
+    """The indices of the three bands that come nearest to a picture's red, green and blue."""
+    return np.abs(_as_seen(wavelengths_nm) - _PRIMARIES_NM[:, None]).argmin(1)
+
+
+def _as_seen(wavelengths_nm: np.ndarray) -> np.ndarray:
+    """False colour shows the first band as violet, and the last as deep red."""
+    if has_true_colour(wavelengths_nm):
+        return wavelengths_nm
+    return np.interp(wavelengths_nm, wavelengths_nm[[0, -1]], (420, 660))
 
 
 def srgb_matrix(wavelengths_nm: np.ndarray, quantity: str = "radiance") -> np.ndarray:
@@ -32,9 +45,7 @@ def _srgb_matrix(wavelengths_nm: tuple[float, ...], quantity: str) -> np.ndarray
     from coloraide.spaces.srgb_linear import XYZ_TO_RGB
 
     grid = np.array(wavelengths_nm)
-    false_colour = not has_true_colour(grid)
-    if false_colour:
-        grid = np.interp(grid, grid[[0, -1]], (420, 660))
+    false_colour, grid = not has_true_colour(grid), _as_seen(grid)
     observer = np.array([CIE_1931_2DEG[nm] for nm in _FINE_NM.tolist()]).T
     if quantity == "reflectance" or false_colour:
         observer *= np.interp(_FINE_NM, list(D65.keys()), list(D65.values()))

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from snapcube.core.errors import SnapcubeError
+from snapcube.cube import Cube
 from snapcube.formats.cubes import read_cube, read_cube_folder
 
 REAL = Path(__file__).parents[4] / "shared" / "real" / "envi"
@@ -213,3 +214,35 @@ def test_real_files_read_as_in_spectral_python(tmp_path, caplog, name):
     np.testing.assert_array_equal(cube.wavelengths_nm, np.float32(theirs.bands.centers))
     assert cube.data.max() < 4096 and not caplog.records
     assert [c.max() for c in read_cube_folder(REAL, np.arange(400, 701, 10)).values()] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("nm", "shown_nm", "widths"),
+    [
+        (np.arange(400, 701, 10), [640, 550, 460], [10] * 31),
+        (np.arange(420, 901, 10), [640, 550, 460], [10] * 49),
+        (np.arange(660, 981, 5), [955, 835, 715], [5] * 65),
+        ([700, 707.5, 715, 900, 904], [900, 900, 715], [7.5, 7.5, 7.5, 4, 4]),
+        ([850], [850] * 3, None),
+    ],
+)
+def test_other_programs_get_band_widths_and_bands_to_show(tmp_path, nm, shown_nm, widths):
+    Cube.from_bands(np.ones((len(nm), 2, 2)), nm).save(tmp_path / "c.hdr")
+    image = spectral.open_image(str(tmp_path / "c.hdr"))
+    assert image.bands.bandwidths == widths
+    assert [nm[int(band) - 1] for band in image.metadata["default bands"]] == shown_nm
+
+
+@pytest.mark.parametrize(
+    ("lines", "widths"),
+    [
+        ("wavelength = {450, 550, 650}\nfwhm = {20, 12.5, 40}", [20, 12.5, 40]),
+        ("wavelength = {0.6501, 0.55, 0.45}\nfwhm = {0.04, 0.0125, 0.02}", [20, 12.5, 40]),
+        ("wavelength = {450, 550, 650}\nfwhm = {0, n/a, 0}", [100] * 3),
+    ],
+)
+def test_a_cube_that_is_saved_again_keeps_its_band_widths(tmp_path, lines, widths):
+    path = written(tmp_path, HEADER.replace("wavelength = {450, 550, 650}", lines))
+    for name in "once.npz", "twice.hdr":
+        read_cube(path).save(path := tmp_path / name)
+    assert spectral.open_image(str(path)).bands.bandwidths == widths

@@ -4,12 +4,14 @@ import gzip
 import re
 import textwrap
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import numpy as np
 
+from snapcube.colour import display_bands
 from snapcube.core.errors import SnapcubeError
 from snapcube.storage.arrays import check_size, signature
 from snapcube.storage.arrays.stored import MOST_DEFLATION
@@ -39,10 +41,22 @@ def write_envi(header: Path, values: Path, data: np.ndarray, more_fields: dict[s
 def cube_fields(nm: np.ndarray, info: dict[str, Any], description: str) -> dict[str, str]:
     """Those that a cube's header has, and a map's has not."""
     fields = {"wavelength units": "Nanometers", "wavelength": _braced(", ".join(map(str, nm)))}
+    if (widths := _band_widths(nm, info)) is not None:
+        fields["fwhm"] = _braced(", ".join(f"{width:g}" for width in widths))
+    fields["default bands"] = _braced(", ".join(map(str, display_bands(nm) + 1)))
     if (unlit := unlit_bands(nm, info)).any():
         fields["bbl"] = _braced(", ".join(np.where(unlit, "0", "1")))
     # ENVI has no escapes: a brace or a line break in someone's text would start a new field.
     return fields | {"snapcube": _braced(quote(description, safe='":,[]'))}
+
+
+def _band_widths(nm: np.ndarray, info: dict[str, Any]) -> np.ndarray | None:
+    """Those of the header that the cube came from, or else the step to the nearest band."""
+    stated = dict(info.get("fwhm_nm", ()))
+    if all(centre in stated for centre in nm.tolist()):
+        return np.array([stated[centre] for centre in nm.tolist()], float)
+    steps = np.diff(nm.astype(float)).round(3)
+    return np.minimum(np.r_[steps[:1], steps], np.r_[steps, steps[-1:]]) if len(steps) else None
 
 
 def _braced(text: str) -> str:
@@ -168,6 +182,12 @@ def _interpret(cube: StoredCube, fields: dict[str, str], header: Path) -> Stored
     )
     unit, names = fields.get("wavelength units", ""), fields.get("band names", "").split(",")
     nm = listed_wavelengths(per_band("wavelength", ()), unit, header)
+    widths = _words(fields.get("fwhm", ""))
+    if nm is not None and len(widths) == len(nm):
+        with suppress(ValueError):  # the values do not depend on them
+            in_nm = (np.array(widths, float) * nm / per_band("wavelength")).round(3)
+            if (np.isfinite(in_nm) & (in_nm > 0)).all():
+                cube = cube._replace(info={"fwhm_nm": np.c_[np.float32(nm), in_nm].tolist()})
     if nm is None and len(names) == len(cube.data):
         nm = wavelengths_in(names, f"band ({unit})", header)
     good = per_band("bbl", np.ones(len(cube.data))) != 0
