@@ -9,9 +9,13 @@ from snapcube.core.errors import SnapcubeError
 from snapcube.optics.array.optics import ArrayOptics
 from snapcube.optics.base import Optics
 from snapcube.optics.coded.optics import CodedOptics
+from snapcube.optics.filter_array.optics import FilterArrayOptics
 from snapcube.optics.lens.optics import LensOptics, LensRgbOptics, RgbOptics, is_chromatic
 
-_CLASSES: tuple[type[Optics], ...] = ArrayOptics, LensOptics, LensRgbOptics, RgbOptics, CodedOptics
+_CLASSES: tuple[type[Optics], ...] = (
+    *(ArrayOptics, LensOptics, LensRgbOptics, RgbOptics),
+    *(CodedOptics, FilterArrayOptics),
+)
 KINDS = {each.kind: each for each in _CLASSES}
 # Readers of these calibration formats infer these kinds. They would misread any other.
 INFERRED_SINCE = {"array": 1, "lens": 1, "lens_rgb": 1, "rgb": 1, "cassi": 2}
@@ -51,6 +55,8 @@ def on_sensor(optics: Optics, sub_images: int) -> Optics:
 def _inferred(arrays: Mapping[str, np.ndarray], apertures: int) -> Optics:
     if "mask" in arrays:
         return CodedOptics.from_arrays(arrays)
+    if "pattern" in arrays:
+        return FilterArrayOptics.from_arrays(arrays)
     views = np.shape(arrays.get("response", ()))[:1]
     if views == (1,):
         return LensOptics.from_arrays(arrays)

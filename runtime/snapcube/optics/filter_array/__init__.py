@@ -1,0 +1,1 @@
+"""A spectral filter array: a pattern of filters that repeats over the pixels of one sensor."""
