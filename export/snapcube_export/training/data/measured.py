@@ -32,12 +32,12 @@ class MeasuredCrop:
         middle = np.unravel_index(rng.choice(np.flatnonzero(pair.scored)), frame)
         corner = np.clip(np.subtract(middle, side // 2), 0, np.subtract(frame, side).clip(0))
         rows, columns = (slice(start, start + side) for start in corner)
-        optics, truth = optics.sized((frame[0], frame[1])), pair.truth[:, rows, columns]
+        truth = pair.truth[:, rows, columns]
         inside, views = truth.shape[1:], pair.views[(..., *optics.lit_by((rows, columns)))]
-        seen = optics.cropped((rows, columns))
+        seen = optics.cut(frame, (rows, columns))
         if views.shape[1:] != inside:  # dispersed, so light from beside the square lands on it too
-            strip = slice(rows.start, rows.stop), slice(0, frame[1])
-            whole = optics.cropped(strip).renderer((inside[0], frame[1]))(pair.truth[:, rows])
+            strip = rows, slice(0, frame[1])
+            whole = optics.cut(frame, strip).renderer((inside[0], frame[1]))(pair.truth[:, rows])
             beside = whole[(..., *optics.lit_by((slice(0, None), columns)))]
             views = views - beside + seen.renderer(inside)(truth)
         self.optics = seen.sized((side, side))
