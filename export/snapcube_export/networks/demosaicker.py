@@ -21,6 +21,7 @@ from snapcube_export.networks.unet import UNet, UNetShape, conv, upsample, witho
 from snapcube_export.onnx.graph import Graph
 
 _COLOURS = RANK - 1
+_LEAST_SPREAD = 0.1
 _LEVEL_SHARE = 0.05  # levels are far larger than detail
 
 
@@ -51,13 +52,13 @@ class Demosaicker(Network):
         self.read_colour = conv(colours, details, 4, 2)
         self.enter, self.unet = conv(parts, width, 1), UNet(options)
         self.gates, self.scale = conv(width, parts, 1, gain=0.3), conv(width, 1, 1)
-        self.sigmas = conv(width, 8, 1)
+        self.sigmas = conv(width, 8, 1, gain=0.5)
         self.write_brightness = conv(details, 16, 1, gain=0.05)
         self.write_colour = conv(details, 4 * colours, 1, gain=0.05)
         self.write_levels = conv(1 + colours, colours, 1, gain=0.02)
         without_biases(self)
         # Later coefficients are smaller. Folded into the weights, this costs nothing once exported.
-        spread = (0.45 * torch.arange(1.0, colours + 1) ** -0.75).clamp(min=0.1)
+        spread = (0.45 * torch.arange(1.0, colours + 1) ** -0.75).clamp(min=_LEAST_SPREAD)
         self.register_buffer("spread", spread.view(-1, 1, 1), persistent=False)
         self.register_buffer("identity", torch.eye(1 + colours)[..., None, None], persistent=False)
 
@@ -76,22 +77,23 @@ class Demosaicker(Network):
         each = self.identity * _LEVEL_SHARE
         levels = (
             functional.pad(each[:, :1].expand(-1, -1, 4, 4) / 16, (2, 2, 2, 2)),
-            functional.pad(each[:, 1:].expand(-1, -1, 2, 2) / 4, (1, 1, 1, 1)) / self.spread,
+            functional.pad(each[:, 1:].expand(-1, -1, 2, 2) / 4, (1, 1, 1, 1)),
         )
         return torch.cat([brightness, levels[0]]), torch.cat([colour, levels[1]]) / self.spread
 
     def _writing(self) -> tuple[Tensor, Tensor]:
         """To the pixels of each part's square. A level changes all of them alike."""
         spread, count = self.spread[:, None], len(self.identity)
-        levels = (self.write_levels.weight + self.identity[1:]) * spread / _LEVEL_SHARE / 4
+        # The Wiener filter shrinks the later ones the most, so those may need the most gain.
+        gains = (_LEAST_SPREAD / spread) ** 3
+        levels = (self.write_levels.weight / 10 + self.identity[1:] * gains) / _LEVEL_SHARE
         colour = torch.cat([self.write_colour.weight, _four_times(levels)], 1) * _four_times(spread)
         return functional.pad(self.write_brightness.weight / 3, (0, 0, 0, 0, 0, count)), colour
 
     def forward(self, full_res: Tensor, half_res: Tensor) -> tuple[Tensor, ...]:
         read, write, count = self._reading(), self._writing(), self.options.colours
         colour = half_res[:, :count]
-        parts = functional.conv2d(channels_last(full_res), read[0], None, 4, 2)
-        parts = parts + functional.conv2d(channels_last(colour), read[1], None, 2, 1)
+        parts = _filtered(full_res, read[0], 4) + _filtered(colour, read[1], 2)
         features = self.unet(self.enter(parts).relu())[0]
         scale = functional.conv2d(features.relu(), self.scale.weight.square())
         kept = parts * (self.gates(features) / (scale + 1e-12)).tanh()
@@ -124,6 +126,12 @@ class Demosaicker(Network):
             noise_scale=self.options.noise_scale,
         )
         return {"network": section}
+
+
+def _filtered(images: Tensor, weights: Tensor, stride: int) -> Tensor:
+    """Zeros past the border would be the strongest edge in the picture."""
+    padded = functional.pad(images, (stride // 2,) * 4, "replicate")
+    return functional.conv2d(channels_last(padded), weights, stride=stride)
 
 
 def _four_times(weights: Tensor) -> Tensor:

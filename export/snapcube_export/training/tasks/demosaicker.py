@@ -14,17 +14,19 @@ from snapcube_export.training.data.rendering import Renderer
 from snapcube_export.training.data.scenes import Mix
 from snapcube_export.training.solving import refine
 from snapcube_export.training.tasks.base import Task
-from snapcube_export.training.tasks.losses import error_loss, spectral_loss
+from snapcube_export.training.tasks.losses import band_errors, error_loss, spectral_angles
 
 _SCENE_SIDE, _CROP_SIDE = 240, 96
 _DIM_SHARE, _CHROMATIC_SHARE = 0.08, 0.25
 _BLUR_PX_PER_NM, _BLUR_REACH = 0.0013, 6  # diffraction grows with the wavelength
-_LEAST_ERROR = 1e-3
+_ANGLES, _LEAST_ERROR = 0.04, 1e-3
 
 
 class DemosaickerTask(Task):
     rate, usual_batch = 0.004, 8
-    mix = Mix(zoom=(0.6, 1.15), generated=0.12, repainted=0.15, warped=0.35, relit=0.25, glints=0.03)
+    mix = Mix(
+        zoom=(0.6, 1.15), generated=0.12, repainted=0.15, warped=0.35, relit=0.25, glints=0.03
+    )
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -61,5 +63,7 @@ class DemosaickerTask(Task):
     def loss(self) -> Tensor:
         full_res, half_res, truth = self._examples.batch(self.batch, _CROP_SIDE)
         estimate, error = refine(self.network, full_res, half_res, None)
-        fit = 10 * spectral_loss(estimate, truth, self.basis, 0.01)
+        # Under the root, the few crops that no method can get right do not drown the others.
+        angles = spectral_angles(estimate[..., ::3, ::3], truth[..., ::3, ::3], self.basis)
+        fit = band_errors(estimate - truth, self.basis).sqrt().mean() + _ANGLES * angles.mean()
         return fit + error_loss(estimate[::2], error[::2] + _LEAST_ERROR, truth[::2], self.basis)

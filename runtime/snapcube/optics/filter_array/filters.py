@@ -31,7 +31,9 @@ class Etalons:
         )
         cell = np.reshape(curves, (*pattern, -1))
         beside = sum(np.roll(cell, step, axis) for step in (-1, 1) for axis in (0, 1))
-        curves = (cell + self.crosstalk * beside + self.veil * cell.mean((0, 1))).reshape(-1, len(fine))
+        curves = (cell + self.crosstalk * beside + self.veil * cell.mean((0, 1))).reshape(
+            -1, len(fine)
+        )
         passed = expit((fine - nm[0] + 5) / _EDGE_NM) * expit((nm[-1] + 5 - fine) / _EDGE_NM)
         return (curves * passed) @ resampling_matrix(nm, fine)
 

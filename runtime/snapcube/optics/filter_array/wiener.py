@@ -80,7 +80,9 @@ class PolyphaseFilter:
                 self._write(_product(matrix, inputs), results, blocks)
 
         list(run_jobs(job, jobs, views, jobs > 1))
-        images = (xp.reshape(each, (*each.shape[:-4], rows * each.shape[-3], -1)) for each in results)
+        images = (
+            xp.reshape(each, (*each.shape[:-4], rows * each.shape[-3], -1)) for each in results
+        )
         return [
             image[..., : height // step, : width // step]
             for step, image in enumerate(images, start=1)
