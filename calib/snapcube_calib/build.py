@@ -19,6 +19,7 @@ from snapcube_calib.steps.chart.poses import read_poses
 from snapcube_calib.steps.chart.refinement import refine_registration
 from snapcube_calib.steps.chart.registration import register_views
 from snapcube_calib.steps.glare import measure_glare
+from snapcube_calib.steps.optics.filter_array import measure_filters
 from snapcube_calib.steps.optics.lens import measure_optics
 from snapcube_calib.steps.optics.mask import measure_mask
 from snapcube_calib.steps.optics.off_axis import measure_field
@@ -56,12 +57,12 @@ def calibrate_folder(
     show(0.0, "Dark and flat frames")
     calibration = measure_sensor(captures, base, findings)
 
-    if not (coded := is_coded(captures, base)):
+    coded, is_array = is_coded(captures, base), bool(calibration.layout.pattern)
+    if not (coded or is_array):
         calibration = measure_glare(captures, calibration, findings)
     elif captures.shots("glare") or captures.places("off_axis"):
-        findings.advice.append(
-            "A coded aperture takes no glare or off_axis frames; none were used."
-        )
+        kind = "coded aperture" if coded else "filter array"
+        findings.advice.append(f"A {kind} takes no glare or off_axis frames; none were used.")
 
     show(0.2, "Registering the views")
     squares = captures.description.chart_squares
@@ -73,6 +74,8 @@ def calibrate_folder(
     show(0.3, "PSFs and response")
     if coded:
         calibration = measure_mask(captures, calibration, findings)
+    elif is_array:
+        calibration = measure_filters(captures, calibration, base is None, findings)
     else:
         calibration = measure_optics(captures, calibration, base is None, findings)
     if chart:
@@ -81,7 +84,7 @@ def calibrate_folder(
     if not coded and {"dark", "flat", "psf", "response"} & set(findings.measured):
         optics = replace(calibration.optics, noise_sigma=solver_noise(calibration))
         calibration = replace(calibration, optics=optics)
-    if not coded:
+    if not (coded or is_array):
         calibration = measure_field(captures, calibration, base, findings)
     _refuse_faults(calibration, captures, findings)  # before the white, which would be blamed
 
@@ -145,6 +148,7 @@ def _check_complete(captures: Captures, base: Calibration | None) -> None:
         same_kind = description.mosaic in (None, base.layout.mosaic) and (
             not description.mask or base.optics.mask is not None
         )
+        same_kind &= captures.pattern in (None, base.layout.pattern)
         if description.layout not in (None, base.layout.grid) or not same_kind:
             raise SnapcubeError(
                 f"{captures.description_path} has another layout, mosaic or kind of optics than "
@@ -161,10 +165,13 @@ def _check_complete(captures: Captures, base: Calibration | None) -> None:
             f"{folder / 'dark'} is missing; capture frames with the lens capped, or for captures "
             "that are already corrected, import the mask alone with --mask"
         )
-    if description.layout is None or description.bit_depth is None:
+    if captures.sensor_file:
+        captures.bit_depth = captures.bit_depth or captures.sensor_file.bit_depth
+    if description.layout is None or captures.bit_depth is None:
         raise SnapcubeError(
             f"{captures.description_path} must give the layout and bit_depth, as in "
-            "'layout: [2, 2]' and 'bit_depth: 12'; to change part of a calibration, use --update"
+            "'layout: [2, 2]' and 'bit_depth: 12', or a filter array's 'sensor: FILE.xml'; to "
+            "change part of a calibration, use --update"
         )
     if description.mask:
         return
@@ -176,6 +183,11 @@ def _check_complete(captures: Captures, base: Calibration | None) -> None:
     }
     if description.layout == (1, 1):
         del needs["chart"]
+    if captures.pattern:
+        needs["psf"] = "a sweep named like 550nm_16ms.tif, or give response.csv or sensor: FILE.xml"
+        if description.sensor or description.response or captures.table("response"):
+            del needs["psf"]
+    frames = {"dark": captures.shots("dark"), "flat": captures.flat_shots()}
     for step, content in needs.items():
-        if not (captures.shots(step) if step in ("dark", "flat") else captures.has(step)):
+        if not (frames[step] if step in frames else captures.has(step)):
             raise SnapcubeError(f"{folder / step} is missing; capture {content}")

@@ -7,9 +7,10 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from snapcube.calibration.fields import bayer_order
+from snapcube.calibration.fields import MAX_SIDE, bayer_order
 from snapcube.core.errors import SnapcubeError
 from snapcube.core.validation import validated
+from snapcube.optics.base import MAX_VIEWS
 from snapcube.service.config import GenICam, Rectangle, Section, Word
 from snapcube.storage.wavelengths import nanometres, parse_wavelengths
 from snapcube.storage.yaml_files import read_yaml
@@ -67,6 +68,7 @@ def _counts(low: int, high: int) -> Any:
 
 
 _Views = Annotated[int, _counts(1, 16)]
+_Offset = Annotated[int, _counts(0, MAX_SIDE)]
 _Squares = Annotated[int, _counts(4, 200)]
 Wavelengths = Annotated[
     list[float],
@@ -90,6 +92,9 @@ class Reading(Section):
 class Description(Section):
     layout: Annotated[tuple[_Views, _Views], BeforeValidator(split_pair)] | None = None
     mosaic: Annotated[str, AfterValidator(_order)] | None = None
+    sensor: str | None = None  # these three are for a filter array
+    pattern: Annotated[tuple[_Views, _Views], BeforeValidator(split_pair)] | None = None
+    offset: Annotated[tuple[_Offset, _Offset], BeforeValidator(split_pair)] | None = None
     boxes: list[Rectangle] | None = None
     bit_depth: Annotated[int, _counts(8, 16)] | None = None
     saturation: Annotated[int, _counts(1, 65535)] | None = None
@@ -127,10 +132,15 @@ class Description(Section):
     @classmethod
     def _any_case(cls, values: Any) -> Any:
         given = {str(key).lower(): value for key, value in values.items() if value != ""}
-        return {"layout": (1, 1)} | given if given.get("mosaic") or given.get("mask") else given
+        has_one_lens = any(map(given.get, ("mosaic", "mask", "sensor", "pattern")))
+        return {"layout": (1, 1)} | given if has_one_lens else given
 
     @model_validator(mode="after")
     def _one_kind(self) -> "Description":
+        if (self.sensor or self.pattern) and (self.mosaic or self.mask or self.layout != (1, 1)):
+            raise ValueError("a filter array has one lens; remove layout, mosaic and mask")
+        if self.pattern and not 1 < self.pattern[0] * self.pattern[1] <= MAX_VIEWS:
+            raise ValueError(f"a pattern has 2 to {MAX_VIEWS} filters")
         if self.mosaic and self.mask:
             raise ValueError("a mask needs a monochrome sensor; remove mosaic or mask")
         if (self.mosaic or self.mask) and self.layout != (1, 1):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from snapcube.sources.files import FileSource
 from snapcube.storage.arrays import reading
 from snapcube.storage.frame_settings import named_settings, number_in_name, numbers_in_name
 from snapcube_calib.captures.description import METRES, Description, read_description
+from snapcube_calib.captures.imec import SensorFile, read_sensor_file
 
 STEPS = ("dark", "flat", "glare", "chart", "psf", "off_axis", "white")
 EXTRAS = ("checker",)
@@ -78,6 +80,29 @@ class Captures:
         self.readout: str | None = None  # of the frames read so far, if any gave one
         self._instead = instead or {}
         self._first: tuple[Shape, object] | None = None
+
+    @cached_property
+    def sensor_file(self) -> SensorFile | None:
+        name = self.description.sensor
+        return read_sensor_file(self.folder / name) if name else None
+
+    @property
+    def pattern(self) -> Shape | None:
+        """A filter array's rows and columns."""
+        given, sensor = self.description.pattern, self.sensor_file
+        if sensor and given not in (None, sensor.pattern):
+            raise SnapcubeError(
+                f"{sensor.path} has a {sensor.pattern[0]}×{sensor.pattern[1]} pattern; remove "
+                f"pattern from {self.description_path.name}, or use this camera's own file"
+            )
+        return sensor.pattern if sensor else given
+
+    def flat_shots(self) -> list[Shot]:
+        """For a filter array, a white target that fills the view serves as well."""
+        if shots := self.shots("flat"):
+            return shots
+        is_whole = self.pattern and self.wants("flat") and not self.description.white_patch
+        return self.shots("white") if is_whole else []
 
     def wants(self, step: str) -> bool:
         return step not in self._hidden

@@ -121,6 +121,12 @@ class _Session:
         needless = {"chart"} if self._folder.captures.description.layout == (1, 1) else set()
         if is_coded(self._folder.captures, self._base):
             needless |= {"flat", "glare", "psf", "off_axis"}
+        captures = self._folder.captures
+        if captures.pattern or (self._base and self._base.layout.pattern):
+            curves = (
+                captures.sensor_file or captures.description.response or captures.table("response")
+            )
+            needless |= {"glare", "off_axis"} | ({"psf"} if curves else set())
         for step in STEPS:
             if step not in steps or step in needless:
                 continue

@@ -28,15 +28,17 @@ class Sweeps:
     def record_central(self) -> None:
         if self._folder.captures.psf_stack or self._folder.captures.has_ideal_lens:
             return
-        self._folder.ask("sweep_nm", _WAVELENGTHS, "400:10:700")
+        is_array = self._folder.captures.pattern or (self._base and self._base.layout.pattern)
+        self._folder.ask("sweep_nm", _WAVELENGTHS, "400:5:700" if is_array else "400:10:700")
         captures = self._folder.captures
         folder = captures.subfolder("psf") or self._folder.path / "psf"
         shots, dark = _recorded(folder), self._dark()
         has_lamp = captures.description.lamp or captures.table("lamp")
         sweep, done = captures.description.sweep_nm or [], {shot.nm for shot in shots}
         if set(sweep) - done:
+            target = "diffuser" if is_array else "pinhole"
             typer.echo(
-                "Darken the room. Put a lit pinhole in the middle of the view, and leave it there."
+                f"Darken the room. Put a lit {target} in the view's middle, and leave it there."
             )
         for nm in sweep:
             if nm not in done:

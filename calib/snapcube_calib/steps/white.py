@@ -37,7 +37,7 @@ class WhiteTarget:
         """The reference is what a perfect white reads at the calibration's exposure and gain."""
         with about(self._path):
             is_whole = spans_field(self._patch, calibration.cube_shape)
-            if is_whole or calibration.optics.channels == 1:
+            if is_whole or calibration.optics.channels == 1 or calibration.layout.pattern:
                 found = copy(pipeline).take_white(self._frame, self._patch, self._level)
                 white = replace(found, radiance=found.radiance / self._exposure_ratio)
                 return replace(white, exposure=Exposure.of(calibration)).put_in(calibration)

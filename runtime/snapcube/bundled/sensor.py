@@ -1,6 +1,7 @@
 """A simulated 12-bit sensor of any size, with the faults of a real one."""
 
 import math
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -26,12 +27,16 @@ def simulated_calibration(
     optics: Optics, frame_shape: Shape | None = None, mosaic: str | None = None
 ) -> Calibration:
     """The same optics and shape always give the same sensor."""
-    grid = squarest_grid(1 if mosaic else optics.channels)
+    is_array = optics.pattern != (1, 1)
+    grid = squarest_grid(1 if mosaic or is_array else optics.channels)
     if frame_shape is None:
         height, width = optics.view_shape((DEFAULT_VIEW_SIDE, DEFAULT_VIEW_SIDE))
-        frame_shape = grid[0] * height, grid[1] * width
+        frame_shape = grid[0] * optics.pattern[0] * height, grid[1] * optics.pattern[1] * width
     shape = checked_shape("the frame's shape", frame_shape)
     layout = Layout.even(grid, shape, mosaic)
+    if is_array:  # its filters cover whole cells
+        whole = np.subtract(shape, np.mod(shape, optics.pattern))
+        layout = replace(Layout.even(grid, tuple(whole)), pattern=optics.pattern)
     width, height = layout.boxes[0, 2:].tolist()
     # Recordings outlive NumPy releases, and only the legacy generator promises the same stream.
     rng = np.random.RandomState(0)

@@ -24,7 +24,7 @@ _LABELS = (*_TEXTS, "chart_distance_m")  # these change no cube
 _TYPES = {"optics": Optics, **_PARTS, **dict.fromkeys(_TEXTS, str)}
 _OPTIONAL = (
     *("exposure_us", "white_reference", "white_tint", "white_shading", "white_colouring"),
-    *("white_illuminant", "layout.mosaic", "distortion", "baselines"),
+    *("white_illuminant", "layout.mosaic", "layout.pattern", "distortion", "baselines"),
     *_LABELS[1:],
 )
 _LONGEST_BASELINE = 100  # steps of the array
@@ -104,7 +104,11 @@ class Calibration:
     def _check_geometry(self) -> None:
         put, layout = partial(object.__setattr__, self), self.layout
         boxes = layout.boxes.astype(np.int64)
-        part = "colour" if layout.mosaic else "sub-image"
+        part = layout.view_name
+        if (layout.pattern or (1, 1)) != self.optics.pattern:
+            raise SnapcubeError(
+                f"the layout's pattern is {layout.pattern}, and the optics' {self.optics.pattern}"
+            )
         if layout.views != self.optics.channels:
             raise SnapcubeError(
                 f"the layout has {layout.views} {part}s, but the optics have "
@@ -149,10 +153,13 @@ class Calibration:
         if self.chart_distance_m is not None:
             distance = positive("chart_distance_m", self.chart_distance_m, (), dtype=float)
             put("chart_distance_m", float(distance))
+        if self.glare and self.layout.pattern:
+            raise SnapcubeError("glare cannot be taken off a filter array's frames; remove it")
         if self.off_axis is None:
             return
-        if self.optics.mask is not None:
-            raise SnapcubeError("a coded aperture has no PSFs, so it takes no off_axis; remove it")
+        if self.optics.mask is not None or self.layout.pattern:
+            part = "filter array" if self.layout.pattern else "coded aperture"
+            raise SnapcubeError(f"a {part} has no PSFs, so it takes no off_axis; remove it")
         points, views = self.off_axis.points, self.off_axis.focus_nm.shape[1]
         if (
             views != self.optics.channels
@@ -190,15 +197,20 @@ class Calibration:
         return 2**self.bit_depth - 1
 
     @property
-    def view_shape(self) -> Shape:
-        """The views' grid, which is the first sub-image's."""
+    def image_shape(self) -> Shape:
+        """The first sub-image's."""
         width, height = self.layout.boxes[0, 2:].tolist()
         return height, width
 
     @property
+    def view_shape(self) -> Shape:
+        """The views' grid: the first sub-image's pixels, or a filter array's cells."""
+        return self.optics.view_shape(self.image_shape) if self.layout.pattern else self.image_shape
+
+    @property
     def cube_shape(self) -> Shape:
-        """The cube's rows and columns: the views', less a coded aperture's shear."""
-        return self.optics.cube_shape(self.view_shape)
+        """The cube's rows and columns: the sub-image's, less a coded aperture's shear."""
+        return self.image_shape if self.layout.pattern else self.optics.cube_shape(self.view_shape)
 
     @cached_property
     def usable(self) -> np.ndarray:

@@ -83,12 +83,14 @@ class Layout:
     """Where the sub-images lie on the sensor, row by row. There may be gaps between the boxes.
 
     A rotated sub-image gets the box around it, and its homography turns it upright.
-    Behind a `mosaic` there is one sub-image, which holds three views: red, green and blue.
+    Behind a `mosaic` there is one sub-image, which holds three views: red, green and blue. Behind a
+    `pattern` of filters there is one too, with a view for each place, counted from its corner.
     """
 
     grid: Shape  # rows and columns of sub-images
     boxes: np.ndarray  # (C, 4): x, y, width, height in sensor pixels
     mosaic: str | None = None  # the Bayer order, such as "RGGB", from the sensor's first pixel
+    pattern: Shape | None = None  # a filter array's rows and columns
 
     def __post_init__(self) -> None:
         rows, columns = checked_shape("the layout's grid", self.grid)
@@ -102,6 +104,15 @@ class Layout:
             object.__setattr__(self, "mosaic", bayer_order(self.mosaic))
             if len(boxes) > 1:
                 raise SnapcubeError("a Bayer sensor takes one sub-image; make the layout 1×1")
+        if self.pattern is not None:
+            object.__setattr__(self, "pattern", pattern := checked_shape("pattern", self.pattern))
+            if self.mosaic or len(boxes) > 1:
+                raise SnapcubeError("a filter array takes one sub-image, and no Bayer mosaic")
+            if (boxes[0, :1:-1] < MIN_VIEW_SIDE * np.array(pattern)).any():
+                raise SnapcubeError(
+                    f"the frames hold the {pattern[0]}×{pattern[1]} pattern fewer than "
+                    f"{MIN_VIEW_SIDE} times each way; choose a larger region, within the filters"
+                )
         object.__setattr__(self, "grid", (rows, columns))
         object.__setattr__(self, "boxes", boxes)
 
@@ -122,21 +133,39 @@ class Layout:
         return tuple(top), tuple(bottom)
 
     @property
+    def places(self) -> Cell | None:
+        """Like `cell`, for a filter array as well."""
+        if self.pattern is None:
+            return self.cell
+        rows, columns = self.pattern
+        return tuple(tuple(range(row * columns, (row + 1) * columns)) for row in range(rows))
+
+    @property
+    def period(self) -> Shape:
+        """So many rows and columns apart, pixels see the same view."""
+        return self.pattern or ((2, 2) if self.mosaic else (1, 1))
+
+    @property
+    def view_name(self) -> str:
+        """For messages."""
+        return "filter" if self.pattern else "colour" if self.mosaic else "sub-image"
+
+    @property
     def views(self) -> int:
-        return 3 if self.mosaic else len(self.boxes)
+        return 3 if self.mosaic else len(self.boxes) * self.period[0] * self.period[1]
 
     @property
     def planes(self) -> list[tuple[int, Window]]:
         """Each regular grid of pixels that see one view, with that view. A mosaic has four."""
-        if (cell := self.cell) is None:
+        if (cell := self.places) is None:
             return list(enumerate(self.windows))
-        ((rows, columns),) = self.windows
+        ((rows, columns),), (down, across) = self.windows, self.period
         return [
             (
                 cell[y][x],
-                np.s_[rows.start + y : rows.stop : 2, columns.start + x : columns.stop : 2],
+                np.s_[rows.start + y : rows.stop : down, columns.start + x : columns.stop : across],
             )
-            for y, x in np.ndindex(2, 2)
+            for y, x in np.ndindex(down, across)
         ]
 
     def of_view(self, view: int, image: np.ndarray) -> np.ndarray:

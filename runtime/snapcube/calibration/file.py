@@ -16,7 +16,7 @@ _KIND_READ_SINCE = 4  # older readers pass over that entry
 _SINCE = {"layout.mosaic": 2, "white_tint": 2}
 _SINCE |= dict.fromkeys(("distortion", "baselines", "glare.shares", "off_axis.kernels"), 3)
 _SINCE |= dict.fromkeys(("white_shading", "white_colouring"), 4)
-_SINCE |= {"white_illuminant": 5}
+_SINCE |= {"white_illuminant": 5, "layout.pattern": 5}
 
 
 def write_entries(path: Path, entries: Mapping[str, np.ndarray], overwrite: bool) -> None:

@@ -13,7 +13,7 @@ from snapcube.optics.hot_pixels import isolated_excess
 from snapcube.optics.operator import Statistics
 from snapcube.optics.tiling import Shape, in_tiles
 
-Cell = tuple[tuple[int, int], tuple[int, int]]  # the view at each place
+Cell = tuple[tuple[int, ...], ...]  # the view at each place
 BAYER_CELLS: dict[str, Cell] = {
     "RGGB": ((0, 1), (1, 2)),
     "BGGR": ((2, 1), (1, 0)),
@@ -30,7 +30,7 @@ _ISOLATED_RATIO = 5.0
 
 def colour_map(cell: Cell, shape: Shape) -> np.ndarray:
     """(H, W): the view that each pixel sees."""
-    repeats = [-(-side // 2) for side in shape]
+    repeats = [-(-side // period) for side, period in zip(shape, np.shape(cell), strict=True)]
     return np.tile(np.array(cell, np.uint8), repeats)[: shape[0], : shape[1]]
 
 

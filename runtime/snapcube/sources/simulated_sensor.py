@@ -10,6 +10,7 @@ from snapcube.calibration.fields import checked
 from snapcube.frontend.correction.field import FieldCorrection
 from snapcube.frontend.correction.glare import GlareRemoval
 from snapcube.frontend.placement import Placement, pixel_grid, remapped
+from snapcube.optics.filter_array.planes import interleaved
 from snapcube.optics.mosaic import mosaicked
 
 _ROUNDS = 3  # each leaves of the error as much as the frontend changes: a tenth or so
@@ -48,6 +49,9 @@ class Sensor:
         light = np.zeros(self._calibration.sensor_shape, np.float32)
         windows, views = self._calibration.layout.windows, _undone(self._field, views)
         images = [mosaicked(cell, views)] if (cell := self._calibration.layout.cell) else views
+        if pattern := self._calibration.layout.pattern:
+            height, width = self._calibration.cube_shape
+            images = [interleaved(views, pattern)[:height, :width]]
         light[windows[0]] = images[0]
         for view, places, window in zip(images[1:], self._places, windows[1:], strict=True):
             light[window] = remapped(view, places, cv2.INTER_CUBIC)

@@ -1,5 +1,6 @@
 """Dark, flat and bad-pixel maps, the layout and the noise model."""
 
+import math
 from dataclasses import astuple, replace
 
 import cv2
@@ -12,11 +13,12 @@ from snapcube.exposure import exposure_ratio
 from snapcube.formats.frames import FRAME_SUFFIXES
 from snapcube.frontend.correction.bad_pixels import plan_repairs
 from snapcube.optics import lens_optics
+from snapcube.optics.filter_array.optics import FilterArrayOptics
 from snapcube.optics.mosaic import Cell
 from snapcube.references.frames import Exposure
 from snapcube_calib.captures.folder import Captures, Shot, settings_of
 from snapcube_calib.findings import Findings
-from snapcube_calib.steps.sensor import bayer
+from snapcube_calib.steps.sensor import bayer, filter_area
 from snapcube_calib.steps.sensor.layout import find_layout, lit_pixels
 from snapcube_calib.steps.sensor.noise import Stack, counts_below_zero, fit_noise, read_noise
 
@@ -68,15 +70,17 @@ def measure_sensor(captures: Captures, base: Calibration | None, findings: Findi
             calibration = _with_dark(calibration, dark)
             # Guided capture checks the dark frames before there is a sweep.
             stack = captures.file("psf", FRAME_SUFFIXES)
-            is_given = base or description.psf or description.mask or stack
+            is_given = base or description.psf or description.mask or stack or captures.pattern
             _check_black(dark, calibration, bool(captures.shots("psf") or not is_given), findings)
         calibration = _at_settings(calibration, settings_of(shots[0], description))
         _count_frames("dark", dark, findings)
     assert calibration is not None
-    if (shots := captures.shots("flat")) and is_coded(captures, base):
+    if (shots := captures.shots("flat") if base else captures.flat_shots()) and is_coded(
+        captures, base
+    ):
         findings.advice.append("The flat frames were not used: a measured mask holds the shading.")
     elif shots:
-        flat = Stack(captures.all_frames(shots), 2 if calibration.layout.mosaic else 1)
+        flat = Stack(captures.all_frames(shots), math.lcm(*calibration.layout.period))
         _check_gain(shots[0], captures, calibration)
         with about(shots[0].path.parent):
             calibration = _with_flat(calibration, flat, captures, base is None, findings)
@@ -91,17 +95,21 @@ def measure_sensor(captures: Captures, base: Calibration | None, findings: Findi
 
 def _blank(captures: Captures, shape: Shape) -> Calibration:
     description = captures.description
-    assert description.layout and description.bit_depth
+    assert description.layout and captures.bit_depth
     with about(captures.description_path):
         layout = Layout.even(description.layout, shape, description.mosaic)
-        if description.boxes:
+        if captures.pattern:
+            layout = filter_area.filter_layout(captures, shape)
+        elif description.boxes:
             layout = replace(layout, boxes=np.array([astuple(box) for box in description.boxes]))
-        ones = np.ones((layout.views, 1))
+        nm, ones, noise = np.array([550]), np.ones((layout.views, 1)), np.zeros(1)
         return Calibration(
-            optics=lens_optics(np.array([550]), ones, ones[..., None, None], np.zeros(1)),
+            optics=FilterArrayOptics(nm, ones, noise, layout.pattern)
+            if layout.pattern
+            else lens_optics(nm, ones, ones[..., None, None], noise),
             sensor_shape=shape,
-            bit_depth=description.bit_depth,
-            saturation=description.saturation or 2**description.bit_depth - 1,
+            bit_depth=captures.bit_depth,
+            saturation=description.saturation or 2**captures.bit_depth - 1,
             layout=layout,
             scale=1.0,
         )
@@ -185,8 +193,11 @@ def _with_flat(
         raise SnapcubeError(
             "the frames are nearly black; uncap the lens, and light a white surface"
         )
-    smooth = cv2.medianBlur(bayer.evened(signal, layout.mosaic), 3)
-    if is_new and not captures.description.boxes:
+    if layout.pattern:
+        smooth = cv2.medianBlur(filter_area.evened(signal, layout), 3)
+    else:
+        smooth = cv2.medianBlur(bayer.evened(signal, layout.mosaic), 3)
+    if is_new and not (captures.description.boxes or layout.pattern):
         found, lit = find_layout(smooth, layout.grid)
         layout = replace(layout, boxes=found.boxes)
     else:
@@ -210,7 +221,7 @@ def _with_flat(
         )
         if not good.any() or (level := float(np.median(light[good]))) < dimmest:
             raise SnapcubeError(
-                f"{'colour' if layout.mosaic else 'sub-image'} {view} is nearly black; use a light "
+                f"{layout.view_name} {view} is nearly black; use a light "
                 "with more of its colour, or check layout"
             )
         # The light is never white, so a view's level stays in its response, not in its flat.

@@ -31,7 +31,8 @@ class Stack:
         for frame in frames:
             if not self.count:
                 self._stride = max(2, math.isqrt(frame.size // _SAMPLE_PIXELS))
-                self._stride |= self.pitch - 1  # an odd one visits every colour
+                while math.gcd(self._stride, self.pitch) > 1:  # so that it visits every colour
+                    self._stride += 1
                 self.lowest, self.highest = frame.copy(), frame.copy()
             self.lowest, self.highest = (
                 np.minimum(self.lowest, frame),

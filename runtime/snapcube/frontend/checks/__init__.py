@@ -12,6 +12,7 @@ from snapcube.frontend.checks.fixed_pattern import FixedPattern
 from snapcube.frontend.checks.linearity import check_linearity
 from snapcube.frontend.checks.order import check_mosaic, check_pixel_format, check_readout
 from snapcube.frontend.checks.patches import patch_sampler
+from snapcube.frontend.checks.pattern import PatternCheck
 
 _FULL_SCALES = (255, 1023, 4095, 16383)
 _NOISE_SIGMAS = 6  # read noise goes further below dark once in 10⁹ pixels
@@ -28,6 +29,7 @@ class FrameCheck:
         self._sample = patch_sampler(calibration, self.in_use)
         self._dark_level = DarkLevel(calibration, self.in_use, self._dark)
         self._fixed_pattern = FixedPattern(calibration)
+        self._check_pattern = PatternCheck(calibration) if calibration.layout.pattern else None
 
     def __call__(
         self,
@@ -52,7 +54,10 @@ class FrameCheck:
             self._check_peak(found, any_dark_level)
         if not any_dark_level:
             self._dark_level.check(found.values, patches)
-        check_mosaic(patches)
+        if self._check_pattern is None:
+            check_mosaic(patches)
+        elif not any_dark_level:
+            self._check_pattern(found.values)
         self._fixed_pattern.check(found.values)
         if not any_dark_level:  # the noise that a level should have counts from dark
             # Programs stretch or gamma-code what they save in 8 bits, unless told not to.

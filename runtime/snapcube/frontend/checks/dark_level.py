@@ -19,7 +19,12 @@ class DarkLevel:
 
     def __init__(self, calibration: Calibration, in_use: np.ndarray, level: float) -> None:
         self.drift = max(_DRIFT_OF_DARK * level, _DRIFT_OF_FULL_SCALE * calibration.saturation)
-        unlit = np.flatnonzero(~(in_use | calibration.bad_pixels))
+        is_unlit = ~(in_use | calibration.bad_pixels)
+        if calibration.layout.pattern:  # around a filter array, pixels without filters see light
+            inside, (window,) = np.zeros_like(is_unlit), calibration.layout.windows
+            inside[window] = True
+            is_unlit &= inside
+        unlit = np.flatnonzero(is_unlit)
         self._unlit = unlit[:: len(unlit) // _MOST_UNLIT + 1].copy()
         self._dark = calibration.dark[np.unravel_index(self._unlit, in_use.shape)]
 

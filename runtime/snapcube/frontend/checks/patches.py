@@ -8,7 +8,7 @@ import numpy as np
 
 from snapcube.calibration import Calibration
 
-_SIDE, _MOST_EACH_WAY = 8, 16
+_MOST_EACH_WAY = 16
 _PIXELS = 16  # of a patch, at each of a mosaic's four places
 _DEGREES_OF_FREEDOM = 9  # of their variance
 
@@ -48,7 +48,11 @@ def patch_sampler(calibration: Calibration, in_use: np.ndarray) -> Callable[...,
     """Gives the `Patches` of a frame, from its counts, step and amplification."""
     boxes = calibration.layout.boxes
     corners = zip(boxes[:, :2].min(0), (boxes[:, :2] + boxes[:, 2:]).max(0), strict=True)
-    columns, rows = (_spaced(start + start % 2, end) for start, end in corners)
+    pitches = np.maximum(calibration.layout.period[::-1], 2)
+    columns, rows = (
+        _spaced(start + start % 2, end, pitch)
+        for (start, end), pitch in zip(corners, pitches, strict=True)
+    )
     # Pixel row, pixel column, the place's row and column, and the patch's row and column.
     at = rows[:, None, :, None, :, None], columns[None, :, None, :, None, :]
     index = (at[0] * calibration.sensor_shape[1] + at[1]).reshape(_PIXELS, -1)
@@ -68,8 +72,9 @@ def local_variance(values: np.ndarray) -> np.ndarray:
     return np.square(detail(values)).sum(0) / _DEGREES_OF_FREEDOM
 
 
-def _spaced(start: int, end: int) -> np.ndarray:
+def _spaced(start: int, end: int, pitch: int) -> np.ndarray:
     """(4, 2, patches) rows or columns. Patches start on even ones, and do not overlap."""
-    count = min(_MOST_EACH_WAY, (end - start) // _SIDE)
-    firsts = start + 2 * np.linspace(0, (end - start - _SIDE) // 2, count).astype(int)
-    return np.arange(_SIDE).reshape(4, 2, 1) + firsts
+    side = 4 * pitch
+    count = min(_MOST_EACH_WAY, (end - start) // side)
+    firsts = start + 2 * np.linspace(0, (end - start - side) // 2, count).astype(int)
+    return np.arange(side).reshape(4, pitch, 1)[:, :2] + firsts

@@ -63,4 +63,4 @@ class Compensation:
     def _valid_on_cube(self, valid: Array | None, repaired: Array | None) -> Array | None:
         if repaired is not None and may_have_any(repaired):
             valid = ~repaired if valid is None else valid & ~repaired
-        return None if valid is None else namespace(valid).all(self._optics.aligned(valid), axis=0)
+        return None if valid is None else self._optics.valid_on_cube(valid)

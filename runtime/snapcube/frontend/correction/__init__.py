@@ -13,6 +13,7 @@ from snapcube.frontend.checks import FrameCheck
 from snapcube.frontend.correction.bad_pixels import plan_repairs
 from snapcube.frontend.correction.bayer import BayerViews
 from snapcube.frontend.correction.field import FieldCorrection
+from snapcube.frontend.correction.filter_array import FilterPlanes
 from snapcube.frontend.correction.glare import GlareRemoval
 from snapcube.frontend.correction.noise import SensorNoise
 from snapcube.frontend.placement import Placement
@@ -39,13 +40,15 @@ class Frontend:
             (calibration.optics.channels,),
         )
         self.check = FrameCheck(calibration)  # the host's half of `process`
-        self._bayer = (
-            BayerViews(calibration, self.gains, prototype) if calibration.layout.mosaic else None
-        )
+        self._mosaic: BayerViews | FilterPlanes | None = None
+        if calibration.layout.mosaic:
+            self._mosaic = BayerViews(calibration, self.gains, prototype)
+        elif calibration.layout.pattern:
+            self._mosaic = FilterPlanes(calibration)
         scales = (calibration.scale * self.gains.astype(float)).astype(np.float32)
         self._apertures = [
             _Aperture(calibration, box, scale, prototype)
-            for box, scale in enumerate([scales[self._bayer.map]] if self._bayer else scales)
+            for box, scale in enumerate([scales[self._mosaic.map]] if self._mosaic else scales)
         ]
         glare = calibration.glare
         self._remove_glare = (
@@ -53,7 +56,7 @@ class Frontend:
         )
         self._field = FieldCorrection.of(calibration, prototype)
         seen = np.stack([aperture.seen for aperture in self._apertures])
-        seen = self._bayer.seen(seen[0]) if self._bayer else seen
+        seen = self._mosaic.seen(seen[0]) if self._mosaic else seen
         seen.flags.writeable = not is_numpy_array(prototype)  # every measurement shares it
         self._seen = None if seen.all() else like(seen, prototype)
 
@@ -81,7 +84,7 @@ class Frontend:
     def correct(self, counts: Array, may_clip: bool = True) -> Measurement:
         """The device's half of `process`, for checked counts that are already there."""
         xp = namespace(counts)
-        shape = (len(self._apertures), *self.calibration.view_shape)
+        shape = (len(self._apertures), *self.calibration.image_shape)
         views = xp.empty(shape, dtype=xp.float32, device=device(counts))
         lit, saturated = False, None
         direct = self._remove_glare(counts) if self._remove_glare else counts
@@ -93,9 +96,9 @@ class Frontend:
                     saturated = xp.zeros(shape, dtype=xp.bool, device=device(counts))
                 saturated[view, ...] = clipped
         views, valid = kernels(views).keep_if(lit, views), self._seen
-        if self._bayer:
-            views = self._bayer.views(views[0, ...])
-            saturated = None if saturated is None else self._bayer.spread(saturated[0, ...])
+        if self._mosaic:
+            views = self._mosaic.views(views[0, ...])
+            saturated = None if saturated is None else self._mosaic.spread(saturated[0, ...])
         if self._field:
             views = self._field(views)
         if saturated is not None:
@@ -118,7 +121,7 @@ class _Aperture:
         flat = np.where(usable, calibration.flat[window], np.float32(1))
         self._dark, self._gain = like(dark, prototype), like(scale / flat, prototype)
 
-        repairs = plan_repairs(usable, calibration.layout.cell, calibration.optics.step)
+        repairs = plan_repairs(usable, calibration.layout.places, calibration.optics.step)
         self._sources = like(repairs.sources, prototype)
         self._weights = like(repairs.weights, prototype)
         self._scatter = kernels(prototype).Scatter(repairs.targets, usable.shape, prototype)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
-from snapcube.optics.mosaic import Cell, colour_map
+from snapcube.optics.mosaic import BAYER_CELLS, Cell, colour_map
 
 _STEPS = np.array([[0, -1], [0, 1], [-1, 0], [1, 0]])
 _DIAGONALS = np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
@@ -34,8 +34,13 @@ def plan_repairs(usable: np.ndarray, cell: Cell | None = None, step: int = 0) ->
     steps = _ALONG_ROW * step if step else _STEPS
     colours = np.zeros(len(targets), int)
     if cell:
-        colours = np.array(cell)[rows % 2, columns % 2][:, 0]
-        steps = np.where(colours[:, None, None] == _GREEN, _DIAGONALS, 2 * _STEPS)
+        period = np.shape(cell)
+        colours, steps = (
+            np.array(cell)[rows % period[0], columns % period[1]][:, 0],
+            period * _STEPS,
+        )
+    if cell in BAYER_CELLS.values():
+        steps = np.where(colours[:, None, None] == _GREEN, _DIAGONALS, steps)
     y, x = rows + steps[..., 0], columns + steps[..., 1]
     inside = (y >= 0) & (y < usable.shape[0]) & (x >= 0) & (x < usable.shape[1])
     # A step off the edge stays on the target, which is not usable.
