@@ -85,7 +85,7 @@ class Demosaicker(Network):
         """To the pixels of each part's square. A level changes all of them alike."""
         spread, count = self.spread[:, None], len(self.identity)
         # The Wiener filter shrinks the later ones the most, so those may need the most gain.
-        gains = (_LEAST_SPREAD / spread) ** 3
+        gains = (_LEAST_SPREAD / spread) ** 2
         levels = (self.write_levels.weight / 10 + self.identity[1:] * gains) / _LEVEL_SHARE
         colour = torch.cat([self.write_colour.weight, _four_times(levels)], 1) * _four_times(spread)
         return functional.pad(self.write_brightness.weight / 3, (0, 0, 0, 0, 0, count)), colour
