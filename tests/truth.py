@@ -35,10 +35,21 @@ def sheared_view(optics, scene):
     return view
 
 
+def mosaic_planes(optics, scene):
+    """A cell that the scene cuts short is completed from its edge."""
+    (rows, columns), (height, width) = optics.pattern, scene.shape[1:]
+    scene = np.pad(scene, ((0, 0), (0, -height % rows), (0, -width % columns)), "edge")
+    places = zip(optics.response, np.ndindex(rows, columns), strict=True)
+    planes = [np.tensordot(curve, scene[:, y::rows, x::columns], 1) for curve, (y, x) in places]
+    return np.array(planes, np.float32)
+
+
 def direct_views(optics, scene):
     """Noise-free views of a (B, H, W) scene, and the part of it that they frame."""
     if isinstance(optics, CodedOptics):
         return sheared_view(optics, scene), scene
+    if optics.kind == "filter_array":
+        return mosaic_planes(optics, scene), scene
     kernels = (optics.psf * optics.response[..., None, None]).astype(float)
     reach = optics.reach
     views = np.stack([fftconvolve(scene, k, "full", axes=(1, 2)).sum(0) for k in kernels])

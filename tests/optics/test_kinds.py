@@ -23,6 +23,8 @@ FINGERPRINTS = {
     "cassi": "e9c3aa2e53a464d9",
     "lens": "e7f22be1d09a9433",
     "lens_rgb": "411be75c08350de9",
+    "nir_5x5": "a5e04c2d31273321",
+    "vis_4x4": "36805b433c8522c3",
     "rgb": "59a9dedd0bae722e",
 }
 
@@ -30,9 +32,9 @@ FINGERPRINTS = {
 @pytest.mark.parametrize("name", bundled_names())
 def test_an_optics_file_without_a_kind_gets_its_own_and_training_keeps_it(name):
     optics = open_camera(name).optics
-    assert (optics.kind, optics.fingerprint) == (name, FINGERPRINTS[name])
+    assert (optics.default_model, optics.fingerprint) == (name, FINGERPRINTS[name])
     varied = optics.varied(np.random.default_rng(0))
-    assert varied.kind == name and varied.fingerprint != optics.fingerprint
+    assert varied.kind == optics.kind and varied.fingerprint != optics.fingerprint
 
 
 @pytest.mark.parametrize(

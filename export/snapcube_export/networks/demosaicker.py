@@ -20,7 +20,6 @@ from snapcube_export.networks.base import Network, Options, channels_last
 from snapcube_export.networks.unet import UNet, UNetShape, conv, upsample, without_biases
 from snapcube_export.onnx.graph import Graph
 
-_COLOURS = RANK - 1
 _LEAST_SPREAD = 0.1
 _LEVEL_SHARE = 0.05  # levels are far larger than detail
 
@@ -30,7 +29,7 @@ class DemosaickerOptions(Options, UNetShape):
     down: tuple[int, ...] = (0, 2, 2)
     up: tuple[int, ...] = (1, 0, 0)
     details: int = Field(32, ge=1, le=256)  # how many filters take the estimate apart
-    colours: int = Field(7, ge=1, le=_COLOURS)  # how many coefficients are refined, after the first
+    colours: int = Field(7, ge=1, lt=RANK)  # how many coefficients follow the first
     noise_scale: PositiveFloat = 0.8
 
     full_res: ClassVar[int] = 1
@@ -85,24 +84,23 @@ class Demosaicker(Network):
         """To the pixels of each part's square. A level changes all of them alike."""
         spread, count = self.spread[:, None], len(self.identity)
         # The Wiener filter shrinks the later ones the most, so those may need the most gain.
-        gains = (_LEAST_SPREAD / spread) ** 2
+        gains = (_LEAST_SPREAD / spread) ** 3
         levels = (self.write_levels.weight / 10 + self.identity[1:] * gains) / _LEVEL_SHARE
         colour = torch.cat([self.write_colour.weight, _four_times(levels)], 1) * _four_times(spread)
         return functional.pad(self.write_brightness.weight / 3, (0, 0, 0, 0, 0, count)), colour
 
     def forward(self, full_res: Tensor, half_res: Tensor) -> tuple[Tensor, ...]:
-        read, write, count = self._reading(), self._writing(), self.options.colours
-        colour = half_res[:, :count]
-        parts = _filtered(full_res, read[0], 4) + _filtered(colour, read[1], 2)
+        read, write = self._reading(), self._writing()
+        parts = _filtered(full_res, read[0], 4) + _filtered(half_res, read[1], 2)
         features = self.unet(self.enter(parts).relu())[0]
         scale = functional.conv2d(features.relu(), self.scale.weight.square())
-        kept = parts * (self.gates(features) / (scale + 1e-12)).tanh()
+        scale = scale + 1e-12 + (scale == 0).to(scale.dtype)  # half precision loses the first
+        kept = parts * (self.gates(features) / scale).tanh()
         detail, change = (functional.conv2d(kept, weights) for weights in write)
-        colour = colour + functional.pixel_shuffle(change, 2)
         error = self.sigmas(features.detach()).relu().mean(1, keepdim=True)
         return (
             full_res + functional.pixel_shuffle(detail, 4),
-            torch.cat([colour, half_res[:, count:]], 1) if count < _COLOURS else colour,
+            half_res + functional.pixel_shuffle(change, 2),
             upsample(error),
         )
 
@@ -111,7 +109,7 @@ class Demosaicker(Network):
             height, width = 2 * rows * self.unet.stride, 2 * columns * self.unet.stride
             return {
                 "full_res": torch.rand(1, 1, 2 * height, 2 * width),
-                "half_res": torch.randn(1, _COLOURS, height, width) / 20,
+                "half_res": torch.randn(1, self.options.colours, height, width) / 20,
             }
 
         outputs = ["refined_full_res", "refined_half_res", "error"]
@@ -122,7 +120,7 @@ class Demosaicker(Network):
             multiple=4 * self.unet.stride,
             halo=4 * self.unet.reach + 4,
             sharp=1,
-            camera_axes=True,
+            camera_axes=1 + self.options.colours,
             noise_scale=self.options.noise_scale,
         )
         return {"network": section}

@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.ndimage import label
 
 from snapcube.calibration import Calibration
+from snapcube.calibration.fields import Shape
 from snapcube.core.errors import SnapcubeError
 from snapcube.core.resampling import resampling_matrix
 from snapcube.frontend.checks.pattern import PatternFit
@@ -18,7 +20,7 @@ from snapcube_calib.steps.optics.even_sweep import swept_response
 from snapcube_calib.steps.sensor.filter_area import pattern_shift
 from snapcube_calib.steps.sensor.maps import scale_for
 
-_FAINT, _STRAY = 0.04, 0.002  # of all the filters' response: at a wavelength, and beyond it
+_FAINT, _STRAY = 0.04, 0.02  # of the filters' joint response: its peak, and in a stretch apart, all
 _EDGE_SLACK_NM = 2
 _SMALL_MISFIT, _WORST_MISFIT = 0.05, 0.1
 
@@ -31,8 +33,13 @@ def measure_filters(
         (nm, curves, shift), old = found, None if is_new else calibration.optics.wavelengths_nm
         listed = captures.description.bands_nm
         bands = np.sort(listed) if listed else lit_bands(nm, curves) if old is None else old
-        optics = _optics(nm, curves, bands, calibration).shifted(*shift)
-        checks.measure_leaks(nm, curves, bands, findings, "block it with a filter")
+        optics = calibration.optics
+        optics = banded_optics(nm, curves, bands, optics.noise_sigma, optics.pattern).shifted(
+            *shift
+        )
+        # The outermost bands stand for the steep ends of the range as well.
+        held = np.r_[bands[0] - USUAL_STEP_NM, bands, bands[-1] + USUAL_STEP_NM]
+        checks.measure_leaks(nm, curves, held, findings, "block it with a filter")
         findings.measured.append("response")
         calibration = replace(
             calibration, optics=optics, scale=scale_for(calibration), white_reference=None
@@ -47,8 +54,9 @@ def measure_filters(
 def lit_bands(nm: np.ndarray, curves: np.ndarray) -> np.ndarray:
     """The usual bands, within the range that the filters pass between them."""
     total = (curves / curves.sum(1, keepdims=True).clip(1e-30)).sum(0)
-    so_far = np.cumsum(total) / total.sum()
-    lit = nm[(total >= _FAINT * total.max()) & (so_far > _STRAY) & (so_far < 1 - _STRAY / 4)]
+    stretches = label(total >= _FAINT * total.max())[0]
+    shares = np.bincount(stretches, total) / total.sum()
+    lit = nm[(stretches > 0) & (shares[stretches] >= min(_STRAY, shares[1:].max()))]
     first, last = (
         (lit[0] - _EDGE_SLACK_NM) / USUAL_STEP_NM,
         (lit[-1] + _EDGE_SLACK_NM) / USUAL_STEP_NM,
@@ -56,9 +64,21 @@ def lit_bands(nm: np.ndarray, curves: np.ndarray) -> np.ndarray:
     return USUAL_STEP_NM * np.arange(np.ceil(first), np.floor(last) + 1)
 
 
+def banded_optics(
+    nm: np.ndarray, curves: np.ndarray, bands: np.ndarray, noise: np.ndarray, pattern: Shape
+) -> FilterArrayOptics:
+    """Spectra run straight from band to band, so each takes in the curves on both sides of it."""
+    if len(bands) < 2:
+        raise SnapcubeError("the filters' curves cover under two bands; check them, or bands_nm")
+    response = curves * np.gradient(nm) @ resampling_matrix(bands, nm)
+    if not (response.sum(1) > 0).all():
+        raise SnapcubeError(f"filter {response.sum(1).argmin()} passes no light; check its curve")
+    return FilterArrayOptics(bands, response / response.sum(1).max(), noise, pattern)
+
+
 def _curves(
     captures: Captures, calibration: Calibration, findings: Findings
-) -> tuple[np.ndarray, np.ndarray, tuple[int, int]] | None:
+) -> tuple[np.ndarray, np.ndarray, Shape] | None:
     """Wavelengths, the (C, n) curves, and how far on the box starts from the first one's place."""
     sensor, layout = captures.sensor_file if captures.wants("psf") else None, calibration.layout
     tables, shots = imported.response_curves(captures, layout.views), captures.shots("psf")
@@ -81,25 +101,13 @@ def _curves(
     return nm, curves, pattern_shift(captures, layout, calibration.sensor_shape)
 
 
-def _optics(
-    nm: np.ndarray, curves: np.ndarray, bands: np.ndarray, calibration: Calibration
-) -> FilterArrayOptics:
-    """Spectra run straight from band to band, so each takes in the curves on both sides of it."""
-    if len(bands) < 2:
-        raise SnapcubeError("the filters' curves cover under two bands; check them, or bands_nm")
-    response = curves * np.gradient(nm) @ resampling_matrix(bands, nm)
-    if not (response.sum(1) > 0).all():
-        raise SnapcubeError(f"filter {response.sum(1).argmin()} passes no light; check its curve")
-    optics = calibration.optics
-    response /= response.sum(1).max()
-    return FilterArrayOptics(bands, response, optics.noise_sigma, optics.pattern)
-
-
 def _check_flat(
     captures: Captures, calibration: Calibration, levels: np.ndarray, findings: Findings
 ) -> None:
     fit, sensor = PatternFit(calibration.optics), captures.sensor_file
     source, misfit = sensor.path.name if sensor else "the curves", fit.misfit(levels)
+    if (light := imported.flat_light(captures, calibration.optics.wavelengths_nm)) is not None:
+        misfit = min(misfit, np.log(levels / calibration.optics.levels(light).clip(1e-30)).std())
     if cause := fit.objection(levels):
         findings.faults.append(
             f"by {source}, the white surface's frame {cause}; give the sensor's own counts, "
@@ -108,8 +116,8 @@ def _check_flat(
     elif misfit > _WORST_MISFIT:
         findings.faults.append(
             f"the filters read the white surface {misfit:.0%} off from what {source} can give "
-            "under any lamp, so those are another sensor's curves; use this camera's own, with "
-            "the filter that it came with, and a halogen lamp or daylight"
+            "under a broad lamp, so those may be another sensor's curves; use this camera's own "
+            "with the filter that it came with, and for LEDs give their table as flat_light"
         )
     elif misfit > _SMALL_MISFIT:
         findings.advice.append(

@@ -19,7 +19,7 @@ from snapcube_export.training.tasks.losses import band_errors, error_loss, spect
 _SCENE_SIDE, _CROP_SIDE = 240, 96
 _DIM_SHARE, _CHROMATIC_SHARE = 0.08, 0.25
 _BLUR_PX_PER_NM, _BLUR_REACH = 0.0013, 6  # diffraction grows with the wavelength
-_ANGLES, _LEAST_ERROR = 0.15, 1e-3
+_ANGLES, _LEAST_ERROR = 0.04, 1e-3
 
 
 class DemosaickerTask(Task):
@@ -30,7 +30,7 @@ class DemosaickerTask(Task):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.prior = self.optics.image_prior(self.prior)
+        self.prior = self.optics.image_prior(self.prior, 1 + self.network.options.colours)
         self.basis = self.tensor(self.prior.basis)
         self._unmixing = self.basis.T
         self._examples = self.replay(self._estimates(), reuse=6, capacity=256)

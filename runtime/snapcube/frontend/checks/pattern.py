@@ -11,8 +11,7 @@ from snapcube.optics import Optics
 
 _FEWEST_FILTERS = 9  # some spectrum explains any order of fewer
 _MOST_AXES = 8
-_SUSPECT, _CLEARLY = 0.025, 3.0  # a misfit, and how many times smaller another order's must be
-_ALIKE = 0.015  # of their mean; filters that read so alike are not there
+_SUSPECT, _CLEARLY = 0.012, 3.0  # a misfit, and how many times smaller another order's must be
 _SAMPLED_CELLS, _FEWEST_CELLS = 48, 256  # each way, and in all
 _DIMMEST = 0.02  # of saturation; in less light, a drifting dark level hides the filters
 _FLIPS = {
@@ -52,7 +51,7 @@ class PatternFit:
         misfits = self.misfit(levels[self._orders])
         if misfits[0] < _SUSPECT:
             return None
-        if np.ptp(levels) < _ALIKE * levels.mean():
+        if _CLEARLY * levels.std() < misfits[0] * levels.mean():
             return "shows no pattern of filters"
         return (
             f"is {self._changes[misfits.argmin()]}"

@@ -14,7 +14,7 @@ from snapcube.optics.filter_array.aliasing import aliased_posterior
 from snapcube.optics.filter_array.filters import random_curves
 from snapcube.optics.filter_array.operator import MosaicOperator
 from snapcube.optics.filter_array.planes import cells_in, repeated, split
-from snapcube.optics.filter_array.prior import ImagePrior
+from snapcube.optics.filter_array.prior import RANK, ImagePrior
 from snapcube.optics.filter_array.wiener import PolyphaseFilter
 from snapcube.optics.measurement import Measurement
 from snapcube.optics.operator import Statistics
@@ -103,10 +103,13 @@ class FilterArrayOptics(Optics):
     def for_any_size(self) -> "FilterArrayOptics":
         return replace(self, frame=None)
 
+    def longest_tile(self, wanted: int) -> int:
+        return wanted * (2 if wanted > _ONE_PASS_TILE else 1)
+
     def in_tiles(self, work: Callable[..., Array], inputs: Sequence[Array], *sizes: int) -> Array:
         """Tiles begin where cells do."""
         (longest, halo, multiple), frame = sizes, self.cube_shape(inputs[0].shape[-2:])
-        longest *= 2 if longest > _ONE_PASS_TILE else 1
+        longest = self.longest_tile(longest)
         if max(frame) <= longest:
             return work(0, *inputs)[..., : frame[0], : frame[1]]
         multiple = math.lcm(multiple, *self.pattern)
@@ -133,8 +136,8 @@ class FilterArrayOptics(Optics):
 
         return forward
 
-    def image_prior(self, prior: Statistics) -> Statistics:
-        return ImagePrior(prior, self.wavelengths_nm)
+    def image_prior(self, prior: Statistics, rank: int | None = None) -> ImagePrior:
+        return ImagePrior(prior, self.wavelengths_nm, rank or RANK)
 
     def wiener(
         self,

@@ -25,16 +25,16 @@ class ImagePrior:
     one network serves every range.
     """
 
-    def __init__(self, scene: Statistics, wavelengths_nm: np.ndarray) -> None:
-        self._scene, self.wavelengths_nm, self.rank = scene, wavelengths_nm, RANK
+    def __init__(self, scene: Statistics, wavelengths_nm: np.ndarray, rank: int) -> None:
+        self._scene, self.wavelengths_nm, self.rank = scene, wavelengths_nm, rank
         bands = scene.basis.astype(float)
         self._gram = bands.T @ bands / len(bands)
         rough = np.exp(-np.abs(np.subtract.outer(wavelengths_nm, wavelengths_nm)) / _ROUGH_NM)
         self._mixing, self._rough = bands, _ROUGH_SHARE * rough
-        axes = np.linalg.eigh(self.covariance(*_TYPICAL_FREQUENCY)[0])[1][:, ::-1][:, :RANK]
+        axes = np.linalg.eigh(self.covariance(*_TYPICAL_FREQUENCY)[0])[1][:, ::-1][:, :rank]
         waves = np.cos(np.outer(np.linspace(0, np.pi, len(axes)), np.arange(axes.shape[1])))
         axes = axes * np.where((axes * waves).sum(0) < 0, -1, 1)
-        axes = np.pad(axes, ((0, 0), (0, RANK - axes.shape[1])))  # there may be fewer bands
+        axes = np.pad(axes, ((0, 0), (0, rank - axes.shape[1])))  # there may be fewer bands
         self.basis = axes.astype(np.float32)
         self._mixing, self._rough = axes.T @ bands, axes.T @ self._rough @ axes
 

@@ -1,12 +1,14 @@
 """The best linear estimate as a polyphase filter: one set of taps for each place in the pattern."""
 
 import math
+from contextlib import nullcontext
 from itertools import pairwise
 
 import numpy as np
 from array_api_compat import is_numpy_array
 
 from snapcube.backends import Array, LastPlan, empty, kernels, like, namespace, run_jobs
+from snapcube.backends.blas import serial_blas
 from snapcube.optics.base import Optics
 from snapcube.optics.filter_array.misfit import Misfit
 from snapcube.optics.filter_array.planes import cells_in
@@ -18,7 +20,7 @@ from snapcube.optics.tiling import round_up
 # a frame fits the curves, the less of it can be trusted without printing the pattern.
 _LENSES = {0.006: Lens(0.0, 0.003), 0.015: Lens(0.6, 0.02), 0.03: Lens(2.0, 0.06)}  # by misfit
 _NEAR_PX = 4  # at least, and in whole cells
-_CACHED_VALUES, _JOBS = 2**17, 4
+_CACHED_VALUES, _JOBS = 2**19, 4
 
 
 class PolyphaseFilter:
@@ -77,9 +79,10 @@ class PolyphaseFilter:
             for top in range(number * strip, rows, jobs * strip):
                 blocks = slice(top, min(top + strip, rows))
                 inputs = self._inputs(padded, means, blocks, columns)
-                self._write(_product(matrix, inputs), results, blocks)
+                self._write(xp.tensordot(matrix, inputs, axes=1), results, blocks)
 
-        list(run_jobs(job, jobs, views, jobs > 1))
+        with serial_blas() if jobs > 1 else nullcontext():
+            list(run_jobs(job, jobs, views, jobs > 1))
         images = (
             xp.reshape(each, (*each.shape[:-4], rows * each.shape[-3], -1)) for each in results
         )
@@ -115,7 +118,3 @@ class PolyphaseFilter:
             part = xp.reshape(part, (*shape, *values.shape[1:]))
             for x in range(shape[2]):  # a copy whose innermost axis is this short would be slow
                 result[..., blocks, :, :, x] = xp.moveaxis(part[:, :, x, ...], (0, 1), (-4, -2))
-
-
-def _product(matrix: Array, values: Array) -> Array:
-    return namespace(values).tensordot(matrix, values, axes=1)
