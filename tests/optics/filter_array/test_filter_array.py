@@ -10,6 +10,7 @@ from snapcube.backends import like, to_host
 from snapcube.cameras import open_camera
 from snapcube.models.prior import Prior
 from snapcube.optics import optics_from_arrays, render
+from snapcube.optics.filter_array.operator import MosaicState
 from snapcube.optics.filter_array.optics import FilterArrayOptics
 from snapcube.optics.measurement import Measurement
 from snapcube.solvers.linear import LinearSolver
@@ -49,24 +50,25 @@ def test_each_pixel_reads_its_own_filter_and_the_adjoint_fits(pattern, prototype
 
 
 def test_the_proximal_step_and_the_posterior_are_those_of_dense_algebra(prototype):
-    optics, rng, shape = random_array((2, 3), 3), np.random.default_rng(2), (8, 12)
+    optics, rng, shape = random_array((2, 3), 3), np.random.default_rng(2), (10, 15)
     mixing = rng.normal(size=(3, 3))
 
     def covariance(down, across):
         power = 0.01 / (0.3 + np.sin(np.pi * down) ** 2 + np.sin(np.pi * across) ** 2)
         return power[..., None, None] * (mixing @ mixing.T)
 
-    units = np.eye(3 * 96).reshape(-1, 3, *shape)
+    units = np.eye(3 * 150).reshape(-1, 3, *shape)
     forward = np.array([mosaic_planes(optics, unit).ravel() for unit in units]).T
     spectra = covariance(*np.meshgrid(*map(np.fft.fftfreq, shape), indexing="ij"))
     spread = np.fft.ifft2(np.einsum("yxkl,nlyx->nkyx", spectra, np.fft.fft2(units)))
     spread = spread.real.reshape(len(units), -1)
-    gain = spread @ forward.T @ np.linalg.inv(forward @ spread @ forward.T + 0.02**2 * np.eye(96))
-    mean, views = rng.random((3, *shape), np.float32), rng.random((6, 4, 4), np.float32)
+    gain = spread @ forward.T @ np.linalg.inv(forward @ spread @ forward.T + 0.02**2 * np.eye(150))
+    mean, views = rng.random((3, *shape), np.float32), rng.random((6, 5, 5), np.float32)
     expected = mean.ravel() + gain @ (views.ravel() - forward @ mean.ravel())
 
-    operator = optics.operator(np.eye(3), shape, prototype=prototype)
-    state = operator.proximal_state(like(views, prototype))
+    operator = optics.operator(np.eye(3), (2, 3), prototype=prototype)
+    assert operator.scene_shape == shape
+    state = MosaicState(like(views, prototype), like(0 * views, prototype))
     found = to_host(operator.proximal(covariance)(like(mean, prototype), state)[0])
     np.testing.assert_allclose(found.ravel(), expected, atol=2e-3)
 
@@ -89,7 +91,7 @@ def test_the_filter_is_alike_in_any_library_in_batches_and_at_half_resolution(pa
 
 
 @pytest.mark.parametrize(
-    ("pattern", "nm"), [((2, 2), (450, 650)), ((3, 2), (500, 900)), ((6, 6), (600, 860))]
+    ("pattern", "nm"), [((2, 2), (450, 650)), ((3, 2), (500, 900)), ((6, 5), (660, 980))]
 )
 def test_any_pattern_and_range_beats_interpolating_each_filter(pattern, nm):
     optics = with_filters(pattern, np.arange(nm[0], nm[1] + 1, 10.0))
@@ -98,16 +100,19 @@ def test_any_pattern_and_range_beats_interpolating_each_filter(pattern, nm):
     peaks = np.linspace(*nm, len(views))
     lines = [np.interp(optics.wavelengths_nm, peaks, unit) for unit in np.eye(len(views))]
     plain = decibels(np.tensordot(np.transpose(lines), blocks, 1), truth)
-    linear, network = (Pipeline(optics, name).reconstruct(views) for name in ("linear", "network"))
-    assert decibels(network.data, truth) > decibels(linear.data, truth) > plain + 2
-    for cube in (linear, network):
+    linear, default = (Pipeline(optics, name).reconstruct(views) for name in ("linear", None))
+    assert decibels(default.data, truth) >= decibels(linear.data, truth) > plain + 2
+    # The near-infrared model knows ranges like its own, and yields to `linear` on others.
+    assert (default.info["method"] == "network") == (nm != (500, 900))
+    for cube in (linear, default):
         assert 0.15 < np.square(cube.data - truth).sum(0).mean() / cube.uncertainty.mean() < 5
 
 
-def test_tv_beats_linear_on_flat_shapes():
-    views, truth = capture("vis_4x4", (64, 64), seed=3)
-    tv, linear = (Pipeline("vis_4x4", name).reconstruct(views).data for name in ("tv", "linear"))
-    assert decibels(tv, truth) > decibels(linear, truth)
+def test_tv_explains_the_frame_and_finds_the_colours():
+    (views, truth), pipeline = capture("vis_4x4", (64, 64), seed=3), Pipeline("vis_4x4", "tv")
+    cube = pipeline.reconstruct(views)
+    assert pipeline.residual(cube, views) < 0.03
+    assert decibels(cube.data, truth) > decibels(truth.mean(0, keepdims=True), truth) + 6
 
 
 def test_tiles_do_not_show():

@@ -19,6 +19,7 @@ from snapcube.optics.fourier import convolve, fast_shape, frequencies
 from snapcube.optics.operator import Covariance, Operator, Proximal, Variance
 from snapcube.optics.tiling import Shape, pad_to, pad_with_zeros
 
+_RIM = 2  # cells; FFTs wrap around, so twice as many lie past the frame, between its opposite edges
 _ITERATIONS = 4  # for what lies in gaps, and past the frame
 
 
@@ -30,13 +31,15 @@ class MosaicState(NamedTuple):
 class MosaicOperator(Operator):
     """The scene holds whole cells. It is the image that the lens forms, so no light spills in."""
 
+    tv_weight = 0.25
+
     def __init__(
         self, optics: Optics, basis: np.ndarray, frame: Shape, multiple: int, prototype: Array
     ) -> None:
         super().__init__(optics, basis, frame, multiple, prototype)
         self._pattern = pattern = optics.pattern
         height, width = (
-            fast_shape(frame, 0, math.lcm(multiple, side))[axis]
+            fast_shape(frame, _RIM * side, math.lcm(multiple, side))[axis]
             for axis, side in enumerate(pattern)
         )
         self.scene_shape, self._view_shape = (height, width), cells_in(frame, pattern)
@@ -70,7 +73,9 @@ class MosaicOperator(Operator):
     def proximal_state(
         self, views: Array, valid: Array | None = None, last: MosaicState | None = None
     ) -> MosaicState:
-        xp, filled = namespace(views), pad_to(views, self._cells)
+        xp, sides = namespace(views), zip(self._cells, views.shape[-2:], strict=True)
+        filled = kernels(views).pad_edges(views, *((_RIM, n - has - _RIM) for n, has in sides))
+        filled = xp.roll(filled, (-_RIM, -_RIM), axis=(-2, -1))
         if valid is None:
             valid = xp.ones(views.shape[-3:], dtype=xp.float32, device=device(views))
         unknown = 1 - pad_with_zeros(xp.astype(valid, xp.float32), self._cells)
