@@ -35,7 +35,8 @@ def exposed(pipeline):
 def test_a_raw_frame_is_nearly_as_good_as_clean_views(pipeline, exposed):
     raw, views, truth = exposed
     cube = pipeline.process(raw)
-    assert (cube.data.dtype, cube.quantity, cube.uncertainty) == (np.float32, "radiance", None)
+    assert (cube.data.dtype, cube.quantity) == (np.float32, "radiance")
+    assert cube.uncertainty.shape == truth.shape[1:]
     assert decibels(cube.data, truth) > decibels(pipeline.reconstruct(views).data, truth) - 2
     assert decibels(cube.data, truth) > 29
 
@@ -205,3 +206,10 @@ def test_a_stream_flags_a_lens_that_has_moved_and_outlives_a_failing_check(monke
     assert not any(cube.flags for cube in sound.stream(frames))
     monkeypatch.setattr("snapcube.frontend.drift.registration_drift", lambda *_: 1 / 0)
     assert len(list(sound.stream(frames))) == 2
+
+
+def test_parallax_between_two_later_views_is_no_drift():
+    """In this scene, many patches match the view before theirs, but not the first."""
+    (cube,) = Pipeline("array", "linear").stream(SimulatedSource("array", frames=1))
+    assert np.ptp(cube.parallax) > 5
+    assert cube.info["drift_px"] < 1
