@@ -111,7 +111,8 @@ def _wavelengths(owner: Element, count: int) -> np.ndarray:
     else:
         names = "wavelength_range_{}_nm", "measurement_range_{}_nm", "wavelength_{}_nm"
         ends = (_numbers(owner, *(name.format(end) for name in names)) for end in ("start", "end"))
-        nm = np.linspace(*(end[0] for end in ends), count)
+        first, last = (float(end[0]) for end in ends)
+        nm = np.linspace(first, last, count)
     is_plausible = _PLAUSIBLE_NM[0] <= nm[0] < nm[-1] <= _PLAUSIBLE_NM[1]
     if len(nm) != count or not is_plausible or (np.diff(nm) <= 0).any():
         raise SnapcubeError(f"the wavelengths of its <{owner.tag}> fit no curve; {_REMEDY}")

@@ -7,6 +7,7 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
+from snapcube.core.errors import SnapcubeError
 from snapcube.optics import Optics
 from snapcube.optics.base import Wiener
 from snapcube_export.training.cameras import with_dim_light_noise
@@ -30,6 +31,10 @@ class DemosaickerTask(Task):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
+        if self._measured:
+            raise SnapcubeError(
+                "a filter array cannot learn from real pairs; give a folder of cubes"
+            )
         self.prior = self.optics.image_prior(self.prior, 1 + self.network.options.colours)
         self.basis = self.tensor(self.prior.basis)
         self._unmixing = self.basis.T
@@ -38,7 +43,7 @@ class DemosaickerTask(Task):
     def _prepare(self, optics: Optics) -> tuple[Renderer, Wiener]:
         optics = with_dim_light_noise(optics, self.rng, _DIM_SHARE).sized((_SCENE_SIDE,) * 2)
         wiener = optics.wiener(self.prior, self.network.options.noise_scale, full_res=1)
-        return self.renderer(optics, _SCENE_SIDE), wiener
+        return Renderer(optics, _SCENE_SIDE, self.basis, self.rng), wiener
 
     def _estimates(self) -> Iterator[list[Tensor]]:
         for renderer, wiener in self.cameras(self._prepare, uses=4):

@@ -8,16 +8,17 @@ from snapcube.calibration import Calibration
 from snapcube.core.errors import SnapcubeError
 from snapcube.models.prior import Prior
 from snapcube.optics import Optics
+from snapcube.optics.tiling import Window
 
 _FEWEST_FILTERS = 9  # some spectrum explains any order of fewer
 _MOST_AXES = 8
 _SUSPECT, _CLEARLY = 0.012, 3.0  # a misfit, and how many times smaller another order's must be
 _SAMPLED_CELLS, _FEWEST_CELLS = 48, 256  # each way, and in all
 _DIMMEST = 0.02  # of saturation; in less light, a drifting dark level hides the filters
-_FLIPS = {
+_FLIPS: dict[str, Window] = {
     "": np.s_[:, :],
     "flipped left to right": np.s_[:, ::-1],
-    "flipped top to bottom": np.s_[::-1],
+    "flipped top to bottom": np.s_[::-1, :],
     "flipped both ways": np.s_[::-1, ::-1],
 }
 

@@ -63,8 +63,8 @@ class FilterArrayOptics(Optics):
 
     def shifted(self, down: int, across: int) -> "FilterArrayOptics":
         """As a frame sees them that starts so many pixels further on."""
-        order = np.roll(np.arange(self.channels).reshape(self.pattern), (-down, -across), (0, 1))
-        order = order.ravel()
+        places = np.arange(self.channels).reshape(self.pattern)
+        order = np.roll(places, (-down, -across), (0, 1)).ravel()
         return replace(self, response=self.response[order], noise_sigma=self.noise_sigma[order])
 
     def hot_pixels(self, views: Array) -> None:

@@ -33,7 +33,7 @@ class Design:
     def __init__(self, optics: Optics, prior: Statistics, block: Shape, near: Shape) -> None:
         self._seen = optics.throughput.astype(float) @ prior.basis
         self._noise = optics.floored_noise.astype(float)
-        self._size = np.multiply(block, optics.pattern)
+        self._size = block[0] * optics.pattern[0], block[1] * optics.pattern[1]
         readings, pattern = _readings(block, near), np.reshape(optics.pattern, (2, 1, 1))
         corner = (np.subtract(readings.shape[1:], block) // 2).reshape(2, 1, 1)
         cells = np.indices(readings.shape[1:]).reshape(2, -1, 1) - corner
