@@ -19,7 +19,8 @@ LEAST, MOST = 0.85, 2.0  # the estimate, over the peak
 def measure(camera, method, side):
     opened = open_camera(camera)
     lenses = 2 if opened.apertures else 1
-    rows, columns = (lenses * each for each in opened.optics.view_shape((side, side)))
+    sides = zip(opened.optics.view_shape((side, side)), opened.optics.pattern, strict=True)
+    rows, columns = (lenses * each * period for each, period in sides)
     keys = {"camera": camera, "method": method, "device": "cpu", "frames": 3}
     keys |= {"source": {"simulated": {"size": [columns, rows]}}, "server": {"enabled": False}}
     keys |= {"output": {"folder": "out", "format": "npy", "save_every": 1, "min_free_mb": 0}}

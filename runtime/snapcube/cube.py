@@ -366,10 +366,17 @@ def _expand(basis: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
     bands, rank = basis.shape
     if bands == rank and np.array_equal(basis, np.eye(bands)):
         return np.maximum(coefficients, 0, order="C")
-    pixels = coefficients.reshape(rank, -1)
-    data = buffer_pool.empty((bands, pixels.shape[1]))
-    multiply_in_chunks(basis, pixels, lambda chunk, values: clip_at_zero(values, data[:, chunk]))
-    return data.reshape(bands, *coefficients.shape[1:])
+    data = buffer_pool.empty((bands, *coefficients.shape[1:]))
+
+    def expand(part: np.ndarray, target: np.ndarray) -> None:
+        pixels, out = part.reshape(rank, -1), target.reshape(bands, -1)
+        multiply_in_chunks(basis, pixels, lambda chunk, values: clip_at_zero(values, out[:, chunk]))
+
+    # Coefficients that were cut from wider ones are copied, so they go in strips.
+    strips = 1 if coefficients[0].flags.c_contiguous else min(8, coefficients.shape[1])
+    for pair in zip(*(np.array_split(a, strips, 1) for a in (coefficients, data)), strict=True):
+        expand(*pair)
+    return data
 
 
 def _paint(to_rgb: np.ndarray, pixels: np.ndarray) -> np.ndarray:

@@ -33,7 +33,9 @@ def trials(
                 f"the scene {name} is too small for PSFs this wide; it needs "
                 f"{2 * reach + _SMALLEST_FRAME} pixels each way"
             )
-    for scene in scenes.values():
+    for whole in scenes.values():
+        height, width = (n - n % m for n, m in zip(whole.shape[1:], optics.pattern, strict=True))
+        scene = whole[:, :height, :width]
         views = render(optics, scene)
         noise = np.random.default_rng(seed).standard_normal(views.shape, np.float32)
         truth = scene[:, reach : scene.shape[1] - reach, reach : scene.shape[2] - reach]

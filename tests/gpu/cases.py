@@ -17,7 +17,8 @@ GUIDED = {"method": "guided", "steps": 2, "samples": 2}
 def frames(camera, count=4):
     """Odd sizes, with a cube of about 50 × 60."""
     usual = open_camera(camera).calibration()
-    shape = np.multiply(usual.optics.view_shape((49, 62)), usual.layout.grid)
+    views = np.multiply(usual.optics.view_shape((49, 62)), usual.optics.pattern)
+    shape = views * usual.layout.grid
     return list(SimulatedSource(camera, tuple(shape), frames=count, flat=True))
 
 
@@ -30,7 +31,7 @@ def with_glint(frame):
 def learned():
     """(camera, options) for each graph that a bundled manifest names."""
     for camera in bundled_names():
-        manifest = Model.bundled(open_camera(camera).optics.kind).manifest
+        manifest = Model.bundled(open_camera(camera).optics.default_model).manifest
         if manifest.network:
             yield camera, {"method": "network"}
         if manifest.denoiser:

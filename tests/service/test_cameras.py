@@ -23,6 +23,8 @@ CUBES = {"array": (80, 100), "cassi": (160, 140)}  # of a 200×160 frame
 # Within a dB of what `linear` gives. A cube that is a fifth too dark, or two pixels off, is below.
 LEAST_DB = {"array": 22, "cassi": 24, "lens": 15.9, "lens_rgb": 25, "rgb": 30}
 LEAST_DB_ON_SMOOTH_SCENE = {"array": 26, "cassi": 26.5, "lens": 21, "lens_rgb": 19.3, "rgb": 49}
+LEAST_DB |= {"vis_4x4": 27, "nir_5x5": 27}
+LEAST_DB_ON_SMOOTH_SCENE |= {"vis_4x4": 37.3, "nir_5x5": 33}
 each_camera = pytest.mark.parametrize("camera", bundled_names())
 
 

@@ -25,6 +25,12 @@ RECIPES = {
     "lens_rgb": Recipe("colour-prior", {"rank": 8, "keeps_detail": True, "rounds": (8, 4, 4, 4)}),
     # Three plain channels leave the spectrum's shape to the prior, so its examples must be real.
     "rgb": Recipe(options={"full_res": 4}, mix={"warped": 0, "photos": 0}, loss_in_decibels=True),
+    "vis_4x4": Recipe("demosaicker"),
+    # A 5×5 frame takes longer by any method, which leaves time for a larger network.
+    "nir_5x5": Recipe(
+        "demosaicker",
+        {"details": 36, "colours": 11, "widths": (32, 48, 48), "down": (1, 2, 2), "up": (1, 0, 0)},
+    ),
     "cassi": Recipe("unrolled"),
 }
 

@@ -60,7 +60,9 @@ class RefinedSolver:
         return refine(self._network, *self.inputs(views))
 
 
-def refine(network: Refiner, full_res: Tensor, half_res: Tensor, features: Tensor) -> list[Tensor]:
+def refine(
+    network: Refiner, full_res: Tensor, half_res: Tensor, features: Tensor | None
+) -> list[Tensor]:
     """The coefficients, and the root of their squared error if the network predicts it."""
     full_res, half_res, *error = network(
         full_res, half_res, *[features] * network.options.posterior

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-BUNDLED = "array, lens, lens_rgb, rgb or cassi"
+BUNDLED = "array, lens, lens_rgb, rgb, cassi, vis_4x4 or nir_5x5"
 
 Camera = Annotated[
     str,

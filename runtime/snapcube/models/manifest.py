@@ -40,6 +40,7 @@ class Refiner(NetworkSection):
     sharp: PositiveInt  # how many coefficients are at full resolution
     noise_scale: PositiveFloat
     takes_posterior: bool = False
+    camera_axes: int = Field(default=0, ge=0, le=64)  # K, if those are `Optics.image_prior`'s
 
 
 class Direct(NetworkSection):

@@ -5,11 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from snapcube.backends import Array
+from snapcube.backends import Array, namespace
 from snapcube.core.errors import SnapcubeError
 from snapcube.exposure import NOMINAL_LEVEL
 from snapcube.optics import tiling
@@ -47,6 +47,7 @@ class Optics(ABC):
     noise_sigma: np.ndarray  # (C,); one number serves every view
     mask: Array = field(default=None, init=False)  # (H, W); None if all light passes
     step: int = field(default=0, init=False)  # pixels from each band to the next, behind a prism
+    pattern: Shape = field(default=(1, 1), init=False)  # the cube's pixels for each of a view's
 
     kind: ClassVar[str]  # as files name it
     operator_type: ClassVar[type[Operator]]
@@ -232,6 +233,10 @@ class Optics(ABC):
         """The views as images on the cube's grid, for a network that knows no physics."""
         return views
 
+    def valid_on_cube(self, valid: Array) -> Array:
+        """(H, W): the pixels of the cube that draw on none of the views' gaps."""
+        return namespace(valid).all(self.aligned(valid), axis=0)
+
     def view_shape(self, cube_shape: Shape) -> Shape:
         return cube_shape
 
@@ -275,6 +280,10 @@ class Optics(ABC):
     def renderer(self, frame: Shape) -> Callable[[np.ndarray], np.ndarray]:
         """The forward model for scenes in bands, on the host."""
         return self.operator(np.eye(len(self.wavelengths_nm)), frame).forward
+
+    def image_prior(self, prior: Any, rank: int | None = None) -> Any:
+        """The prior that one-pass solvers work in, from the scene's on this camera's bands."""
+        return prior
 
     def wiener(
         self,

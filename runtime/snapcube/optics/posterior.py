@@ -38,7 +38,7 @@ class Posterior(NamedTuple):
 def linear_posterior(optics: "Optics", prior: Statistics) -> Posterior:
     """Exact without a mask. A mask's pattern scatters each frequency over all the others, where it
     acts as noise and as a weak measurement of every one; those two are iterated to a balance."""
-    down, across, areas = _frequencies()
+    down, across, areas = sampled_frequencies()
     taps = optics.taps(prior.basis)
     rows, columns = (
         np.exp(-2j * np.pi * cycles[:, None] * np.arange(size))
@@ -66,17 +66,23 @@ def linear_posterior(optics: "Optics", prior: Statistics) -> Posterior:
         error = projection @ scene
     noisy = direct * precision(variances**2 / noise)
     noisy = error @ (noisy + scattered * spread * np.mean(noise / variances)) @ error
+    return gathered(scene, projection, noisy)
+
+
+def gathered(scene: np.ndarray, projection: np.ndarray, noisy: np.ndarray) -> Posterior:
+    """From (K, K) matrices at each of the `sampled_frequencies`."""
+    areas = sampled_frequencies()[2]
 
     def by_scale(values: np.ndarray) -> np.ndarray:
         weighted = areas[:, None, None] * values.real
-        sums = weighted.reshape(len(SCALES), -1, *identity.shape).sum(1)
+        sums = weighted.reshape(len(SCALES), -1, *scene.shape[1:]).sum(1)
         return (sums + sums.swapaxes(1, 2)) / 2
 
     widest = projection.real[-_RINGS_PER_SCALE * _ANGLES :].mean(0)
-    return Posterior(by_scale(scene), by_scale(error - noisy), by_scale(noisy), widest)
+    return Posterior(by_scale(scene), by_scale(projection @ scene - noisy), by_scale(noisy), widest)
 
 
-def _frequencies() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def sampled_frequencies() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Cycles per pixel down and across, from fine to coarse, and the area that each stands for."""
     rings = np.arange(len(SCALES) * _RINGS_PER_SCALE)[:, None]
     outer = 4.0 ** (-rings / _RINGS_PER_SCALE) / np.sqrt(np.pi)  # the first encloses an area of 1

@@ -19,7 +19,7 @@ def render(
     """
     border = 2 * optics.reach
     frame = scene.shape[1] - border, scene.shape[2] - border
-    pieces = tiles(frame, optics.longest_tile(_TILE), halo=0)
+    pieces = tiles(frame, _TILE if optics.is_shift_invariant else max(frame), halo=0)
     height, width = (span.stop for span in pieces[0].read)
     forward = optics.renderer((height, width))
     parts = (

@@ -121,7 +121,8 @@ def measure_white(
     is_whole, measured = spans_field(region, shape), np.zeros(shape, bool)
     measured[region.window] = cube.valid[region.window] | ~cube.valid[region.window].any()
     if is_whole:
-        white = replace(white, colouring=colour_maps(to_host(measurement.views), measured))
+        in_views = measured[:: optics.pattern[0], :: optics.pattern[1]]
+        white = replace(white, colouring=colour_maps(to_host(measurement.views), in_views))
     found = Reflectance(white, radiance)
     if found.reconstruction is not radiance:
         cube = read(found.reconstruction)

@@ -159,7 +159,7 @@ def _measure_kernels(
         raise SnapcubeError(f"{source} has under two wavelengths in the bands; measure more")
     if is_shared and not (has_curves or old):
         raise SnapcubeError(f"{source} tells no colours apart; add response.csv, with three curves")
-    lamp = None if is_shared else _lamp_power(captures, nm)
+    lamp = None if is_shared else lamp_power(captures, nm)
     if lamp is None and stored is None and not (has_curves or old):
         raise SnapcubeError(
             f"{source} gives no spectral response on its own; add lamp.csv, with the light's "
@@ -218,7 +218,7 @@ def _check_coverage(nm: np.ndarray, bands: np.ndarray, source: object, captures:
         )
 
 
-def _lamp_power(captures: Captures, nm: np.ndarray) -> np.ndarray | None:
+def lamp_power(captures: Captures, nm: np.ndarray) -> np.ndarray | None:
     if not (reference := captures.description.lamp or captures.table("lamp")):
         return None
     table = captures.curve(reference, "light")

@@ -37,6 +37,7 @@ class _Cost:
 
 
 _ONE_PASS = _Cost(0, 480, 1280)
+_FILTER_ARRAY_WORKING = {"linear": 100, "network": 200, "tv": 1500}
 _ITERATING = {
     "linear": _Cost(0, 650, 1280),
     "tv": _Cost(430, 0, 704, 4, working_per_view=400),
@@ -73,12 +74,14 @@ class Load:
         tiles = 1 if self._on_gpu else min(cost.most_tiles, usable_cores())
         in_hand = min(pixels, tiles * optics.longest_tile(cost.tile_side) ** 2)
         working = cost.working + cost.working_per_view * optics.channels
+        if optics.pattern != (1, 1):
+            working = _FILTER_ARRAY_WORKING.get(self.method, working)
         return cost.kept * pixels + working * in_hand * (_GRAPH_COPIES if self._on_gpu else 1)
 
     def bytes(self) -> float:
         optics, source = self.camera.optics, self.config.source
         copies = 1 + _SIMULATED_COPIES * bool(source.simulated)
-        for_cube = _VIEW_BYTES * optics.channels + _CUBE_BYTES
+        for_cube = _VIEW_BYTES * optics.channels / math.prod(optics.pattern) + _CUBE_BYTES
         for_cube += _BAND_BYTES * len(optics.wavelengths_nm) * copies
         for_sensor = _SENSOR_BYTES + _RECORDER_BYTES * source.is_live
         frames = for_cube * self._cube_pixels + for_sensor * math.prod(self.frame_shape)

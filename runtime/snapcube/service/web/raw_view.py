@@ -35,9 +35,10 @@ def raw_picture(view: View, capture: Capture) -> tuple[np.ndarray, dict[str, Any
     size = np.floor_divide(view.zoom_size, layout.grid[::-1]) if view.zoom else _FOCUS_SIDE
     spots = _spots(layout, view.zoom or (0.5, 0.5), size)
     dark = calibration.dark if calibration else np.broadcast_to(_darkest(counts), counts.shape)
+    plane = tuple(np.s_[::side] for side in layout.pattern or (1, 1))  # one filter's pixels
     apertures = [
         {
-            "focus": focus_score(counts[spot] - dark[spot], clipped[spot]),
+            "focus": focus_score((counts[spot] - dark[spot])[plane], clipped[spot][plane]),
             "saturated": float(np.count_nonzero(clipped[window]) / clipped[window].size),
             "histogram": _histogram(counts[window], full_scale),
         }
@@ -56,8 +57,8 @@ def raw_picture(view: View, capture: Capture) -> tuple[np.ndarray, dict[str, Any
     }
     if (at := view.pointer) and at[0] < counts.shape[1] and at[1] < counts.shape[0]:
         facts["pointer"] = {"at": at, "label": "counts", "value": int(counts[at[::-1]])}
-    if layout.mosaic and not view.zoom:  # scaled, its pattern would show as moiré
-        counts = cv2.blur(counts, (2, 2))
+    if layout.period != (1, 1) and not view.zoom:  # scaled, its pattern would show as moiré
+        counts = cv2.blur(counts, layout.period[::-1])
     factor = 1 if view.zoom else math.ceil(max(counts.shape) / view.longest_side)
     return _paint(counts, clipped if view.mark_saturated else None, full_scale, factor), facts
 

@@ -102,8 +102,9 @@ class GuidedSolver(Solver):
         optics, denoiser, level = self._optics, self.denoiser, peak_level(measurement.views)
         height, width = frame = optics.cube_shape(measurement.views.shape[-2:])
         longest = optics.longest_tile(denoiser.longest_tile)
-        down, across = (n if n <= longest else round_up(n, denoiser.multiple) for n in frame)
-        pieces = tiles((down, across), longest, denoiser.halo, denoiser.multiple)
+        multiple = math.lcm(denoiser.multiple, *optics.pattern)
+        down, across = (n if n <= longest else round_up(n, multiple) for n in frame)
+        pieces = tiles((down, across), longest, denoiser.halo, multiple)
         predictor = self._predictor(self._counter(len(pieces) * self._passes))
 
         xp, views, gain = namespace(level), measurement.views / level, level * is_lit(level)

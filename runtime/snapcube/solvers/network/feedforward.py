@@ -30,6 +30,7 @@ class RefinedSolver(Solver):
         longest_tile: int = LONGEST_TILE,
     ) -> None:
         prior = prior.on_grid(optics.wavelengths_nm)
+        prior = optics.image_prior(prior, spec.camera_axes) if spec.camera_axes else prior
         self.basis, self._engine, self._fill = prior.basis, engine, optics.gap_filler(prior)
         self._optics = optics
         self._wiener = optics.wiener(prior, spec.noise_scale, spec.sharp, spec.multiple)
@@ -39,7 +40,7 @@ class RefinedSolver(Solver):
 
     def solve(self, measurement: Measurement, memory: Any = None) -> Solution:
         views = self._fill(measurement)
-        if self._optics.has_halo or self._optics.mask is not None:
+        if self._optics.has_halo or self._optics.mask is not None or self._optics.pattern != (1, 1):
             solved = self._solve(views)
         else:
             # A sharp lens leaves a star or a hot pixel its contrast, which a network would spread
