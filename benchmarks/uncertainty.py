@@ -23,13 +23,14 @@ def main():
     parser.add_argument("scenes", type=Path)
     parser.add_argument("--cameras", nargs="+", default=CAMERAS)
     parser.add_argument("--methods", nargs="+", default=METHODS)
+    parser.add_argument("--model", type=Path)
     parser.add_argument("--fit", action="store_true")
     arguments = parser.parse_args()
     row("Camera", *(f"`{method}`" for method in arguments.methods))
     print("|---" * (len(arguments.methods) + 1) + "|")
     for camera, scenes in scenes_for(arguments.scenes, arguments.cameras):
         cells = []
-        for pipeline in (Pipeline(camera, method) for method in arguments.methods):
+        for pipeline in (Pipeline(camera, method, arguments.model) for method in arguments.methods):
             found = score(pipeline, Examples(scenes))
             if arguments.fit:
                 spread = found.corrected(pipeline.choice.spread)

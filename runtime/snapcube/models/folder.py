@@ -95,6 +95,8 @@ class Model:
                 f"it takes {self.manifest.channels} views of a {self.manifest.kind} camera, and "
                 f"this {optics.kind} camera gives {optics.planes}"
             )
+        if self.shares_denoiser and optics.kind not in (self.manifest.spreads or [optics.kind]):
+            return f"it was not made for a {optics.kind} camera"
         if not self.prior.covers(optics.wavelengths_nm):
             known, wanted = self.prior.wavelengths_nm, optics.wavelengths_nm
             return (

@@ -89,6 +89,9 @@ def test_the_noise_has_the_covariance_and_the_scales_of_the_linear_error():
     assert shares["lens"] > 0.6 > 0.3 > shares["cassi"]  # one lens errs in whole regions' colours
 
 
-def test_a_camera_past_its_wavelengths_is_refused():
-    with pytest.raises(SnapcubeError, match="bundled denoiser: it knows 400 to 700 nm"):
-        Pipeline("array_nir", "guided")
+@pytest.mark.parametrize(
+    ("camera", "cause"), [("array_nir", "it knows 400 to 700 nm"), ("vis_4x4", "not made for a")]
+)
+def test_a_camera_that_it_never_learned_is_refused(camera, cause):
+    with pytest.raises(SnapcubeError, match=f"bundled denoiser: .*{cause}"):
+        Pipeline(camera, "guided")
