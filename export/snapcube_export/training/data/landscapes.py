@@ -1,5 +1,7 @@
 """Scenes from 400 to 1000 nm, with the shapes and textures of scenes on any other grid."""
 
+import math
+
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
@@ -31,7 +33,7 @@ class Landscapes:
             :, upload(rng.integers(features.shape[1], size=_MATERIALS), scene.device)
         ]
         distances = (features[:, None] - anchors[..., None]).square().sum(0)
-        softness = np.exp(rng.uniform(-2.5, 0.5)) * distances.mean() + 1e-6
+        softness = math.exp(rng.uniform(-2.5, 0.5)) * distances.mean() + 1e-6
         shares = (-distances / softness).softmax(0).unflatten(1, scene.shape[1:])
         shading = (brightness / brightness.max()) ** rng.uniform(0.2, 1)
         return mixed(upload(self._materials(rng).T, scene.device), shares * shading)

@@ -16,12 +16,11 @@ from snapcube.optics.fourier import convolve, mixed_images, shift, transfer
 from snapcube.optics.lens.wiener import WienerFilter, half_size_factor, lower_half
 from snapcube_export.training.cameras import add_noise, with_dim_light_noise
 from snapcube_export.training.data.landscapes import Landscapes
-from snapcube_export.training.data.rendering import Renderer
 from snapcube_export.training.data.scenes import Mix, SceneSampler, turned
 from snapcube_export.training.data.workers import supply
 from snapcube_export.training.solving import RefinedSolver, refine
-from snapcube_export.training.tasks.base import Task
-from snapcube_export.training.tasks.losses import error_loss, spectral_loss
+from snapcube_export.training.tasks.base import Source, Task
+from snapcube_export.training.tasks.losses import error_loss, known_or, spectral_loss
 from snapcube_export.training.tensors import mixed
 
 _SIDE, _CROP_SIDE = 128, 96
@@ -45,7 +44,7 @@ class _Planned(NamedTuple):
 
 
 class AnyFiltersTask(Task):
-    usual_batch = 8
+    usual_batch, needs_all_truth = 8, False
     mix = Mix(zoom=(0.35, 2.0), generated=0.15, warped=0)
 
     def __init__(self, *arguments: Any) -> None:
@@ -55,11 +54,10 @@ class AnyFiltersTask(Task):
         self._any = self.replay(self._any_examples(), reuse=4, capacity=256)
 
     def _own_examples(self) -> Iterator[list[Tensor]]:
-        def prepare(optics: Optics) -> tuple[Renderer, RefinedSolver, float]:
-            optics = with_dim_light_noise(optics, self.rng)
-            solver = RefinedSolver(self.network, optics, _SHAPE, self.basis)
-            unit = optics.posterior(self.prior).rms(self.prior.basis)
-            return self.renderer(optics, _SIDE), solver, unit
+        def prepare(optics: Optics) -> tuple[Source, RefinedSolver, float]:
+            renderer = self.renderer(with_dim_light_noise(optics, self.rng), _SIDE)
+            solver = RefinedSolver(self.network, renderer.optics, _SHAPE, self.basis)
+            return renderer, solver, renderer.optics.posterior(self.prior).rms(self.prior.basis)
 
         for renderer, solver, unit in self.cameras(prepare, uses=6):
             views, scenes = self.pairs(renderer, 2 * self.scale)
@@ -68,7 +66,7 @@ class AnyFiltersTask(Task):
 
     def _wide_scenes(self) -> Iterator[list[Tensor]]:
         landscapes = Landscapes(WIDEST_NM, self.rng)
-        generated = SceneSampler([], WIDEST_NM, Mix(charts=0.2)).to(self.device, 2 * self.scale)
+        generated = SceneSampler([], WIDEST_NM, Mix(charts=0.2)).to(self.device, reuse=3)
         while True:
             if self.rng.random() < _GENERATED_SHARE:
                 yield [torch.as_tensor(generated(_SIDE, self.rng))[None]]
@@ -137,6 +135,7 @@ class AnyFiltersTask(Task):
         *inputs, truth, basis, to_axes, unit = examples.batch(self.batch, _CROP_SIDE)
         estimate, error = refine(self.network, *inputs)
         estimate, error = mixed(to_axes, estimate), error * unit.view(-1, 1, 1, 1) + _LEAST_ERROR
+        truth = known_or(truth, estimate)
         fit = 10 * spectral_loss(estimate, truth, basis, 0.02, in_decibels=True)
         return fit + error_loss(estimate, error, truth, basis)
 
