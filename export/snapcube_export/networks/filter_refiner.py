@@ -7,6 +7,7 @@ import torch
 from pydantic import Field
 
 from snapcube.models.prior import INFRARED_FILE, Prior
+from snapcube.optics.lens.optics import ANY_FILTERS_MODEL
 from snapcube_export.networks.refiner import Refiner, RefinerOptions
 
 _RANK = 24  # it holds generated scenes to 64 dB
@@ -38,4 +39,4 @@ class FilterRefiner(Refiner):
     def manifest_sections(self) -> dict[str, Any]:
         sections = super().manifest_sections()
         relative = sections["network"].model_copy(update={"relative_error": True})
-        return sections | {"network": relative}
+        return sections | {"kind": ANY_FILTERS_MODEL, "network": relative}
