@@ -9,7 +9,7 @@ from torch import Tensor
 from snapcube.synthetic.spectra import random_lights, random_reflectances
 from snapcube_export.training.tensors import mixed, upload
 
-_SURFACES, _LIGHTS, _MATERIALS = 8000, 500, 12
+_SURFACES, _LIGHTS, _MATERIALS = 15_000, 500, 12
 _OUTDOOR_SHARES = 0, 0.3, 0.8, 1, 1  # of one scene's materials
 _LIT_SHARE = 0.6  # the others are reflectances
 _DARK = 0.01
@@ -38,6 +38,19 @@ class Landscapes:
         shading = (brightness / brightness.max()) ** rng.uniform(0.2, 1)
         return mixed(upload(self._materials(rng).T, scene.device), shares * shading)
 
+    def spectra(self, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
+        """(*shape, B): pixels of many such scenes."""
+        outside = np.broadcast_to(rng.random(shape) < np.mean(_OUTDOOR_SHARES), (2, *shape))
+        main, other = self._surfaces[outside.astype(int), rng.integers(_SURFACES, size=(2, *shape))]
+        lights, lit = (
+            self._lights[rng.integers(_LIGHTS, size=shape)],
+            rng.random(shape) < _LIT_SHARE,
+        )
+        spectra = main + 0.6 * rng.random((*shape, 1), np.float32) ** 2 * (other - main)
+        spectra = np.where(lit[..., None], spectra * lights, spectra)
+        peaks = 0.1 + 0.7 * rng.random((*shape, 1), np.float32)
+        return spectra * (peaks / spectra.max(-1, keepdims=True))
+
     def _materials(self, rng: np.random.Generator) -> np.ndarray:
         outside = rng.random(_MATERIALS) < rng.choice(_OUTDOOR_SHARES)
         spectra = self._surfaces[outside.astype(int), rng.integers(_SURFACES, size=_MATERIALS)]
@@ -49,7 +62,9 @@ class Landscapes:
 def _unlike_the_library(
     spectra: np.ndarray, nm: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Moved and bent a little, since its canopies are simulated, and shade has another colour."""
-    moved = np.array([np.interp(nm + rng.normal(0, 3), nm, each) for each in spectra])
-    bends = gaussian_filter1d(rng.standard_normal(spectra.shape), len(nm) / 8)
-    return (moved * np.exp(rng.uniform(0, 0.4, (len(spectra), 1)) * bends)).astype(np.float32)
+    """Moved and bent, since its canopies are simulated, and shade has another colour."""
+    spectra = np.array([np.interp(nm + rng.normal(0, 5), nm, each) for each in spectra])
+    for most, bands in (0.5, len(nm) / 8), (0.08, len(nm) / 30):
+        bends = gaussian_filter1d(rng.standard_normal(spectra.shape), bands)
+        spectra *= np.exp(rng.uniform(0, most, (len(spectra), 1)) * bends)
+    return spectra.astype(np.float32)
