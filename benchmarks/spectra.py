@@ -11,7 +11,7 @@ import numpy as np
 from accuracy import row
 
 from snapcube import Pipeline
-from snapcube.cameras import bundled_names, open_camera
+from snapcube.cameras import open_camera
 from snapcube.metrics import delta_e, sam
 from snapcube.optics import render
 from snapcube.sources.simulated import expose
@@ -150,7 +150,9 @@ def setting_cells(camera):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cameras", nargs="+", default=bundled_names())
+    parser.add_argument(
+        "--cameras", nargs="+", default=["array", "cassi", "lens", "lens_rgb", "rgb"]
+    )
     cameras = parser.parse_args().cameras
     tables = {
         chart_cells: list(LIGHTS),

@@ -65,6 +65,10 @@ def write_stand_ins(folder: Path) -> None:
         create_recording(folder / name, white.put_in(source.calibration))
         for frame in source:
             record_frame(folder / name, frame)
+    (folder / "photos").mkdir()
+    cv2.imwrite(
+        str(folder / "photos" / "one.png"), Pipeline(source.calibration).process(first).rgb()
+    )
     for name in CUBE_FOLDERS:
         (folder / name).mkdir()
         for title, scene in generated_scenes(array, 2, 96).items():

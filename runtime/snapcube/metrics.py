@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from snapcube.colour import srgb_matrix
+from snapcube.colour import has_true_colour, srgb_matrix
 from snapcube.core.errors import SnapcubeError
 
 _SSIM_WINDOW = 11
@@ -68,14 +68,16 @@ def score(
     wavelengths_nm: np.ndarray,
     scored: np.ndarray | None = None,
 ) -> dict[str, float]:
-    """Over all pixels, or those that an (H, W) mask has `scored`."""
+    """Over all pixels, or those that an (H, W) mask has `scored`. False colour has no ΔE."""
     cubes = _comparable(estimate, truth)
     ours, true = cubes if scored is None else (cube[:, scored, None] for cube in cubes)
     return {
         "psnr": psnr(ours, true),
         "ssim": ssim(estimate, truth, scored),
         "sam": sam(ours, true),
-        "delta_e": delta_e(ours, true, wavelengths_nm),
+        "delta_e": delta_e(ours, true, wavelengths_nm)
+        if has_true_colour(wavelengths_nm)
+        else np.nan,
     }
 
 

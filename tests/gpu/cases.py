@@ -30,7 +30,7 @@ def with_glint(frame):
 def learned():
     """(camera, options) for each graph that a bundled manifest names."""
     for camera in bundled_names():
-        manifest = Model.bundled(open_camera(camera).optics.kind).manifest
+        manifest = Model.bundled(open_camera(camera).optics.default_model).manifest
         if manifest.network:
             yield camera, {"method": "network"}
         if manifest.denoiser:

@@ -9,7 +9,7 @@ import pytest
 from snapcube import Pipeline, SnapcubeError
 from snapcube.bundled.sensor import simulated_calibration
 from snapcube.calibration import Calibration
-from snapcube.cameras import bundled_names, open_camera
+from snapcube.cameras import open_camera
 from snapcube.optics import Operator, Optics, optics_from_arrays
 from snapcube.optics.fourier import frequencies
 from snapcube.optics.kinds import KINDS
@@ -27,7 +27,7 @@ FINGERPRINTS = {
 }
 
 
-@pytest.mark.parametrize("name", bundled_names())
+@pytest.mark.parametrize("name", FINGERPRINTS)
 def test_an_optics_file_without_a_kind_gets_its_own_and_training_keeps_it(name):
     optics = open_camera(name).optics
     assert (optics.kind, optics.fingerprint) == (name, FINGERPRINTS[name])

@@ -19,10 +19,11 @@ from snapcube.service.web.view import View
 from snapcube.sources.simulated import SimulatedSource
 from truth import decibels
 
-CUBES = {"array": (80, 100), "cassi": (160, 140)}  # of a 200×160 frame
+CUBES = {"array": (80, 100), "array_nir": (160, 40), "cassi": (160, 140)}  # of a 200×160 frame
 # Within a dB of what `linear` gives. A cube that is a fifth too dark, or two pixels off, is below.
 LEAST_DB = {"array": 22, "cassi": 24, "lens": 15.9, "lens_rgb": 25, "rgb": 30}
 LEAST_DB_ON_SMOOTH_SCENE = {"array": 26, "cassi": 26.5, "lens": 21, "lens_rgb": 19.3, "rgb": 49}
+LEAST_DB["array_nir"], LEAST_DB_ON_SMOOTH_SCENE["array_nir"] = 26.5, 42
 each_camera = pytest.mark.parametrize("camera", bundled_names())
 
 

@@ -22,11 +22,11 @@ def test_a_named_method_is_refused_outside_its_models_wavelengths(method):
 
 
 def test_the_default_needs_no_model(caplog):
-    infrared = replace(random_optics(4, 8, 3, sigma=1e-3), wavelengths_nm=np.linspace(700, 1000, 8))
+    infrared = replace(random_optics(4, 8, 3, sigma=1e-3), wavelengths_nm=np.linspace(750, 1050, 8))
     with caplog.at_level(logging.INFO):
         chosen = Pipeline(infrared)
     assert chosen.method == "linear"
-    assert "it knows 400 to 700 nm" in caplog.text
+    assert "it knows 400 to 1000 nm" in caplog.text
     assert {record.levelname for record in caplog.records} == {"INFO"}
     scene = np.ones((8, 20, 20)) * np.linspace(0.2, 0.6, 8)[:, None, None]
     views, truth = direct_views(infrared, scene)

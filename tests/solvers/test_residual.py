@@ -44,10 +44,11 @@ def test_a_coded_aperture_counts_its_whole_wide_view():
 def test_a_raw_frame_leaves_only_noise_to_its_true_scene(camera):
     pipeline = Pipeline(camera, "linear")
     (frame,) = SimulatedSource(camera, (192, 200), frames=1, flat=True)
-    truth = Cube.from_bands(frame.truth, NM)
+    nm = pipeline.camera.optics.wavelengths_nm
+    truth = Cube.from_bands(frame.truth, nm)
     noise = pipeline.residual(truth, frame)
     assert noise < 0.06
-    assert pipeline.residual(Cube.from_bands(frame.truth / 2, NM), frame) == pytest.approx(
+    assert pipeline.residual(Cube.from_bands(frame.truth / 2, nm), frame) == pytest.approx(
         0.5, abs=0.02
     )
     glint = frame.raw.copy()

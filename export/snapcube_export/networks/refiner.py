@@ -2,12 +2,14 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
 from snapcube.models import manifest
 from snapcube.models.prior import Prior
+from snapcube.optics.posterior import Posterior
 from snapcube_export.networks.base import Network, Options, channels_last
 from snapcube_export.networks.residual_denoiser import ResidualDenoiser
 from snapcube_export.networks.unet import (
@@ -60,6 +62,10 @@ class Refiner(Network):
             self.denoiser = ResidualDenoiser(prior.rank)
         # Later coefficients are smaller. Folded into the weights, this costs nothing once exported.
         self.register_buffer("spread", torch.arange(1.0, prior.rank + 1) ** -1.4, persistent=False)
+
+    def features(self, posterior: Posterior, basis: np.ndarray) -> np.ndarray:
+        """What it is told of a camera whose bands have this basis."""
+        return posterior.features()
 
     def forward(
         self, full_res: Tensor, half_res: Tensor, posterior: Tensor | None = None

@@ -17,13 +17,14 @@ from snapcube_export.networks.aliases import current_name, with_current_names
 from snapcube_export.networks.base import Network
 from snapcube_export.networks.colour_prior import ColourPrior
 from snapcube_export.networks.conditional_denoiser import ConditionalDenoiser
+from snapcube_export.networks.filter_refiner import FilterRefiner
 from snapcube_export.networks.recurrent import Recurrent
 from snapcube_export.networks.refiner import Refiner
 from snapcube_export.networks.unrolled import Unrolled
 from snapcube_export.networks.weights import load_weights
 
 NETWORKS: tuple[type[Network], ...] = (
-    *(Refiner, Recurrent, ConditionalDenoiser),
+    *(Refiner, FilterRefiner, Recurrent, ConditionalDenoiser),
     *(Multiresolution, PatchDenoiser),  # the papers'
     *(ColourPrior, Unrolled),  # those of release 0.2's models
 )

@@ -21,6 +21,8 @@ class Recipe:
 
 RECIPES = {
     "array": Recipe(has_parallax=True, other_filters=0.15),
+    # A warp would move the red edge, which real plants keep in place.
+    "filters": Recipe(options={"full_res": 5}, has_parallax=True, mix={"warped": 0}),
     "lens": Recipe("recurrent", {"rank": 6}),
     "lens_rgb": Recipe("recurrent", {"widths": (32, 48, 64, 96), "down": (2, 2, 2, 2)}),
     # Three plain channels leave the spectrum's shape to the prior, so its examples must be real.

@@ -51,7 +51,9 @@ class RefinedSolver:
         prior, options = network.prior.on_grid(optics.wavelengths_nm), network.options
         self._network, self.basis = network, prior.basis
         self._wiener = optics.wiener(prior, options.noise_scale, options.full_res)
-        self._features = upload(optics.posterior(prior).features(), prototype.device)
+        self._features = upload(
+            network.features(optics.posterior(prior), prior.basis), prototype.device
+        )
 
     def inputs(self, views: Tensor) -> list[Tensor]:
         return [*self._wiener(views), self._features.expand(len(views), -1, -1)]

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-BUNDLED = "array, lens, lens_rgb, rgb or cassi"
+BUNDLED = "array, array_nir, lens, lens_rgb, rgb or cassi"
 
 Camera = Annotated[
     str,

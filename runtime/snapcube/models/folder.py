@@ -86,7 +86,7 @@ class Model:
 
     def incompatibility(self, optics: Optics) -> str | None:
         """Why the model cannot serve these optics, if it cannot."""
-        network, own = self.manifest.network, (optics.kind, optics.default_model)
+        network, own = self.manifest.network, (optics.kind, *optics.bundled_models)
         # Our networks see only an estimate, however many apertures or bands made it.
         takes_any_views = self.manifest.kind in own and network and network.takes != "views"
         takes_any_views = takes_any_views or self.shares_denoiser

@@ -40,6 +40,7 @@ class Refiner(NetworkSection):
     sharp: PositiveInt  # how many coefficients are at full resolution
     noise_scale: PositiveFloat
     takes_posterior: bool = False
+    takes_noise: bool = False  # that input is `Posterior.noise_features` instead
 
 
 class Direct(NetworkSection):

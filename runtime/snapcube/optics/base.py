@@ -304,6 +304,11 @@ class Optics(ABC):
         """The name of the bundled model, and of the recipe for training one."""
         return self.kind
 
+    @property
+    def bundled_models(self) -> tuple[str, ...]:
+        """Those that may serve it, in the order in which to try them."""
+        return (self.default_model,)
+
     @abstractmethod
     def varied(self, rng: np.random.Generator) -> "Optics":
         """As another workshop might have built them, so that a model serves optics it never saw."""

@@ -28,6 +28,15 @@ class Posterior(NamedTuple):
     def error(self) -> np.ndarray:
         return self.unseen + self.noise
 
+    def noise_features(self, basis: np.ndarray) -> np.ndarray:
+        """In place of `features`: `projection`, then logs of standard deviations. Two rows are the
+        noise's, at the finest scale and in all. Two are the `unseen` error's and the noise's,
+        summed over the bands of a (B, K) basis."""
+        noise = np.diagonal(self.noise, axis1=1, axis2=2)
+        sums = [(basis @ part.sum(0) * basis).sum() for part in (self.unseen, self.noise)]
+        variances = np.vstack([noise[0], noise.sum(0), np.outer(sums, np.ones(len(noise.T)))])
+        return np.vstack([self.projection, np.log(variances.clip(1e-8)) / 2]).astype(np.float32)
+
     def features(self) -> np.ndarray:
         """(K + len(SCALES), K), for a network: `projection`, then the log of each error's share."""
         error, prior = (np.diagonal(part, axis1=1, axis2=2) for part in (self.error, self.prior))

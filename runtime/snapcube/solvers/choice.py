@@ -19,6 +19,7 @@ from snapcube.models.folder import BUNDLED_FOLDER, SHARED_DENOISER, Model
 from snapcube.models.manifest import Spread
 from snapcube.models.prior import INFRARED_FILE, Prior
 from snapcube.optics import Optics
+from snapcube.optics.lens.optics import ANY_FILTERS_MODEL
 from snapcube.optics.measurement import Measurement
 from snapcube.solvers.base import Solver
 from snapcube.solvers.linear import LinearSolver
@@ -32,6 +33,9 @@ logger = logging.getLogger(__name__)
 METHODS = ("linear", "tv", "network", "guided")
 _TRIAL_SCENES, _TRIAL_SIDE = 4, 128
 _TRIAL_MARGIN_DB = 0.5  # a smaller difference on so few scenes may be luck
+_GENERAL_MARGIN_DB = (
+    3.0  # many filters in a narrow range measure more than that model's basis holds
+)
 
 
 @dataclass(frozen=True)
@@ -154,16 +158,17 @@ def _baseline(optics: Optics) -> Choice:
 
 
 def _default(optics: Optics, device: Device) -> Choice:
-    bundled, baseline = Model.bundled(optics.default_model), _baseline(optics)
-    if objection := _objection(bundled, optics, device, _TRIAL_MARGIN_DB):
+    (bundled, gain_db, objection), baseline = _best_bundled(optics, device), _baseline(optics)
+    if not gain_db >= _TRIAL_MARGIN_DB:
         logger.info("using the %s method, not the bundled model: %s", baseline.method, objection)
         return baseline
     return Choice("network", bundled)
 
 
 def _bundled_for(method: str, optics: Optics, device: Device) -> Model:
-    bundled = Model.bundled(optics.default_model)
-    if objection := _objection(bundled, optics, device, -_TRIAL_MARGIN_DB):
+    bundled, gain_db, objection = _best_bundled(optics, device)
+    is_general = bundled is not None and bundled.manifest.kind == ANY_FILTERS_MODEL
+    if not gain_db >= -(_GENERAL_MARGIN_DB if is_general else _TRIAL_MARGIN_DB):
         raise SnapcubeError(
             f"the {method} method cannot use the bundled model: {objection}; use the "
             f"{_baseline(optics).method} method, or make a model for this camera with "
@@ -173,22 +178,30 @@ def _bundled_for(method: str, optics: Optics, device: Device) -> Model:
     return bundled
 
 
-def _objection(bundled: Model | None, optics: Optics, device: Device, least_gain_db: float) -> str:
+def _best_bundled(optics: Optics, device: Device) -> tuple[Model | None, float, str]:
+    """The first that clearly leads the baseline method, or else the best; its gain; and why."""
+    tried: list[tuple[Model | None, float, str]] = []
+    for model in filter(None, map(Model.bundled, optics.bundled_models)):
+        tried.append((model, *_gain_db(model, optics, device)))
+        if tried[-1][1] >= _TRIAL_MARGIN_DB:
+            break
+    none = None, -np.inf, f"there is none for a {optics.kind} camera"
+    return max(tried, key=lambda each: each[1], default=none)
+
+
+def _gain_db(bundled: Model, optics: Optics, device: Device) -> tuple[float, str]:
     """On optics that a model was not trained for, it is tried against the baseline method."""
-    if bundled is None:
-        return f"there is none for a {optics.kind} camera"
     if incompatibility := bundled.incompatibility(optics):
-        return incompatibility
+        return -np.inf, incompatibility
     if bundled.manifest.optics == optics.fingerprint:
-        return ""
+        return np.inf, ""
     optics, baseline = optics.for_any_size(), _baseline(optics)
     learned, without = (
         _trial_psnr(choice.solver(optics, device), optics, device)
         for choice in (Choice("network", bundled), baseline)
     )
-    if learned >= without + least_gain_db:
-        return ""
-    return f"on these optics it scores {learned:.1f} dB, and {baseline.method} {without:.1f} dB"
+    scores = f"on these optics it scores {learned:.1f} dB, and {baseline.method} {without:.1f} dB"
+    return learned - without, scores
 
 
 def _trial_psnr(solver: Solver, optics: Optics, device: Device) -> float:

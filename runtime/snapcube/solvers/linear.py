@@ -12,7 +12,7 @@ LONGEST_TILE = 1280
 
 class LinearSolver(Solver):
     def __init__(self, optics: Optics, prior: Prior, longest_tile: int = LONGEST_TILE) -> None:
-        prior = prior.on_grid(optics.wavelengths_nm)
+        prior = prior.on_grid(optics.wavelengths_nm, optics.channels)
         self.basis, self._optics = prior.basis, optics
         self._fill, self._wiener = optics.gap_filler(prior), optics.wiener(prior)
         self._tiling = longest_tile, self._wiener.reach, 2

@@ -32,7 +32,7 @@ class WithUncertainty(Solver):
     def __init__(self, solver: Solver, optics: Optics, prior: Prior, spread: Spread) -> None:
         self.solver, self._scale = solver, spread.scale
         self.basis, self.has_memory = solver.basis, solver.has_memory
-        prior = prior.on_grid(optics.wavelengths_nm)
+        prior = prior.on_grid(optics.wavelengths_nm, optics.channels)
         posterior, basis = optics.posterior(prior), prior.basis
         scene, unseen, noise = (
             np.einsum("bk,skl,bl->sb", basis, part, basis) for part in posterior[:3]

@@ -155,9 +155,6 @@ def measure_leaks(
 def leaks_of_curves(
     captures: Captures, curves: list[Curves], bands: np.ndarray, findings: Findings
 ) -> None:
-    spans = [curve.span_nm for curve in curves]
-    if reference := captures.description.sensor_qe:
-        spans.append(captures.curve(reference, "response").span_nm)
-    nm = np.arange(max(first for first, _ in spans), min(last for _, last in spans))
+    nm = imported.tabled_wavelengths(captures, curves)
     remedy = f"block it with a filter, and end {curves[0].path.name} where that filter does"
     measure_leaks(nm, imported.tabled_response(captures, curves, nm), bands, findings, remedy)

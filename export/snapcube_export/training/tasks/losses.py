@@ -22,7 +22,7 @@ def band_errors(error: Tensor, basis: Tensor) -> Tensor:
 def squared_errors(estimate: Tensor, truth: Tensor, basis: Tensor) -> Tensor:
     """(N, 1, H, W), summed over bands."""
     deviation = (estimate - truth).flatten(2)
-    squared = (deviation * (basis.T @ basis @ deviation)).sum(1)
+    squared = (deviation * (basis.mT @ basis @ deviation)).sum(1)
     return squared.clamp(min=0).view_as(estimate[:, :1])
 
 
@@ -38,7 +38,7 @@ def error_loss(estimate: Tensor, error: Tensor, truth: Tensor, basis: Tensor) ->
 
 def spectral_angles(estimate: Tensor, truth: Tensor, basis: Tensor) -> Tensor:
     """The chord of each pixel's spectral angle: the angle, without arccos's steep ends."""
-    gram, first, second = basis.T @ basis, estimate.flatten(2), truth.flatten(2)
+    gram, first, second = basis.mT @ basis, estimate.flatten(2), truth.flatten(2)
     weighted = gram @ second
     energy = ((first * (gram @ first)).sum(1) + 1e-8) * ((second * weighted).sum(1) + 1e-8)
     return (2.001 - 2 * (first * weighted).sum(1) * energy.rsqrt()).sqrt()

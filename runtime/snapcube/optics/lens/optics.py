@@ -14,6 +14,8 @@ from snapcube.optics.linear_estimate import LinearEstimate
 from snapcube.optics.operator import Statistics
 from snapcube.optics.posterior import MISMATCH
 
+ANY_FILTERS_MODEL = "filters"
+_LAST_VISIBLE_NM = 710  # that the other models serve
 # A filter rings at the border if it reads colour from edges, or amplifies more than this. What lies
 # beyond is then solved for.
 _RINGING_GAIN = 25.0
@@ -46,6 +48,16 @@ class LensOptics(Optics):
             if full_res is not None or gain <= _RINGING_GAIN:
                 return fixed
         return LinearEstimate(self, prior, noise_scale, None, 1, **_BORDER)
+
+    @property
+    def default_model(self) -> str:
+        is_infrared = self.wavelengths_nm[-1] > _LAST_VISIBLE_NM
+        return ANY_FILTERS_MODEL if is_infrared and self.filters_carry_colour else self.kind
+
+    @property
+    def bundled_models(self) -> tuple[str, ...]:
+        others = [ANY_FILTERS_MODEL] * self.filters_carry_colour
+        return tuple(dict.fromkeys([self.default_model, *others]))
 
     def gap_filler(self, prior: Statistics) -> GapFiller:
         return GapFiller(self, prior)

@@ -27,8 +27,9 @@ class WienerFilter:
         prior: Statistics,
         noise_scale: float = 1.0,
         full_res: int | None = None,
+        smallest_reach: int = SMALLEST_REACH,
     ) -> None:
-        reach = max(SMALLEST_REACH, 2 * optics.reach)
+        reach = max(smallest_reach, 2 * optics.reach)
         side = 2 * (reach - optics.reach)
         operator = LensOperator(optics, prior.basis, (side, side), multiple=4)
         step = operator.proximal(prior.covariance, noise_scale, mismatch=MISMATCH)

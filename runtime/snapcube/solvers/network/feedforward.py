@@ -12,6 +12,7 @@ from snapcube.models.prior import Prior
 from snapcube.optics import Optics
 from snapcube.optics.measurement import Measurement
 from snapcube.optics.tiling import in_tiles
+from snapcube.solvers.admm import working_level
 from snapcube.solvers.base import Solution, Solver, is_lit, run_unbatched
 from snapcube.solvers.linear import LONGEST_TILE
 
@@ -31,10 +32,12 @@ class RefinedSolver(Solver):
     ) -> None:
         prior = prior.on_grid(optics.wavelengths_nm)
         self.basis, self._engine, self._fill = prior.basis, engine, optics.gap_filler(prior)
-        self._optics = optics
+        self._optics, self._takes_noise = optics, spec.takes_noise
         self._wiener = optics.wiener(prior, spec.noise_scale, spec.sharp, spec.multiple)
         self._tiling = longest_tile, self._wiener.reach + spec.halo, spec.multiple
         features = [optics.posterior(prior).features()] if spec.takes_posterior else []
+        if spec.takes_noise:
+            features = [optics.posterior(prior).noise_features(prior.basis)]
         self._features = LastPlan(lambda _, prototype: [like(f, prototype) for f in features])
 
     def solve(self, measurement: Measurement, memory: Any = None) -> Solution:
@@ -50,7 +53,11 @@ class RefinedSolver(Solver):
         return Solution.split(solved, self.basis.shape[1])
 
     def _solve(self, views: Array) -> Array:
-        return self._optics.in_tiles(self._solve_tile, [views], *self._tiling)
+        if not self._takes_noise:
+            return self._optics.in_tiles(self._solve_tile, [views], *self._tiling)
+        level = working_level(views)  # at which the views have the noise that it is told of
+        solved = self._optics.in_tiles(self._solve_tile, [views / level], *self._tiling)
+        return solved * (level * is_lit(level))
 
     def _solve_tile(self, _: int, views: Array) -> Array:
         given = *self._wiener(views), *self._features((), views)

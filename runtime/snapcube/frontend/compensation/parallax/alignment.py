@@ -28,13 +28,15 @@ from snapcube.frontend.compensation.parallax.occlusion import (
     shifts,
     steepness,
 )
-from snapcube.frontend.pyramid import as_float, downsampled
+from snapcube.frontend.pyramid import as_float, downsampled, frame_mean
 from snapcube.optics import Optics
 from snapcube.optics.tiling import pad_to, round_up
+from snapcube.synthetic.spectra import reaches_infrared
 
 SMALLEST_SIDE = 32
 _LONGEST_SIDE = 640  # bins, so that the range of parallax grows with the frame
 _MOST_STEPS = 16  # each way from the frame's typical parallax
+_FLAT_STEPS = 0.2  # the mean relief that edges in unlike places give a flat scene
 _RIM = 2  # bins
 _TOUCHED = 0.02  # of a bin: with more of it lost, it is missing
 
@@ -58,6 +60,7 @@ class Aligned(NamedTuple):
 class Aligner:
     def __init__(self, optics: Optics, apertures: Apertures) -> None:
         self._apertures, self._inpaint = apertures, Inpainting(optics)
+        self._sees_infrared = reaches_infrared(optics.wavelengths_nm)
         self._compare = ConsistencyCheck(optics)
         self._deconvolution = LastPlan(lambda factor, _: Deconvolution(optics, factor))
 
@@ -85,6 +88,7 @@ class Aligner:
 
         features = edge_features(deconvolved, slope_variance(cells, noise), seen)
         (baselines, _, has_moved), steps, costs = self._measure(features, last)
+        steps = _flattened(steps) if self._sees_infrared else steps
         longest = _longest(baselines)
         moves = baselines / longest  # bins, for each step
         hidden = hidden_cells(steps, moves, costs, downsampled(features[ENERGY, ...]))
@@ -144,6 +148,15 @@ class Aligner:
         steps = steps + xp.round(fit.typical * (2 * longest))
         earlier = (last.steps, last.weight) if last else ()
         return fit, *match(features, steps, fit.baselines / longest, *earlier)
+
+
+def _flattened(steps: Array) -> Array:
+    """Plants' edges lie elsewhere in the infrared than in the visible, which looks like a fraction
+    of a step. If a frame shows no more relief than that, only whole steps are believed."""
+    xp, mean = namespace(steps), frame_mean(steps)
+    relief = steps - mean * as_float(xp.abs(mean) > _FLAT_STEPS / 2)
+    is_false = (frame_mean(xp.abs(relief)) < _FLAT_STEPS) & (xp.abs(relief) < 1)
+    return steps - relief * as_float(is_false)
 
 
 def _longest(baselines: Array) -> Array:
