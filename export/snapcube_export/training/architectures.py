@@ -18,13 +18,14 @@ from snapcube_export.networks.base import Network
 from snapcube_export.networks.colour_prior import ColourPrior
 from snapcube_export.networks.conditional_denoiser import ConditionalDenoiser
 from snapcube_export.networks.demosaicker import Demosaicker
+from snapcube_export.networks.filter_refiner import FilterRefiner
 from snapcube_export.networks.recurrent import Recurrent
 from snapcube_export.networks.refiner import Refiner
 from snapcube_export.networks.unrolled import Unrolled
 from snapcube_export.networks.weights import load_weights
 
 NETWORKS: tuple[type[Network], ...] = (
-    *(Refiner, Recurrent, Demosaicker, ConditionalDenoiser),
+    *(Refiner, FilterRefiner, Recurrent, Demosaicker, ConditionalDenoiser),
     *(Multiresolution, PatchDenoiser),  # the papers'
     *(ColourPrior, Unrolled),
 )

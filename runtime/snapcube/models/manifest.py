@@ -41,6 +41,7 @@ class Refiner(NetworkSection):
     noise_scale: PositiveFloat
     takes_posterior: bool = False
     camera_axes: int = Field(default=0, ge=0, le=64)  # K, if those are `Optics.image_prior`'s
+    takes_noise: bool = False  # that input is `Posterior.noise_features` instead
 
 
 class Direct(NetworkSection):
