@@ -59,6 +59,7 @@ FLAGS = {
 }
 BARELY_LIT = 0.05  # of the light's peak, over bands or over the field
 
+_STRIP_PIXELS = 2**19
 _METERED_PIXELS = 16_384
 _UNLIT = 1e-3  # of the white's peak; dividing by less gives only noise
 
@@ -372,8 +373,9 @@ def _expand(basis: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         pixels, out = part.reshape(rank, -1), target.reshape(bands, -1)
         multiply_in_chunks(basis, pixels, lambda chunk, values: clip_at_zero(values, out[:, chunk]))
 
-    # Coefficients that were cut from wider ones are copied, so they go in strips.
-    strips = 1 if coefficients[0].flags.c_contiguous else min(8, coefficients.shape[1])
+    # Coefficients that were cut from wider ones are copied, so they go in strips. So do all others,
+    # or a cube's rounding would depend on how it lies in memory.
+    strips = min(max(coefficients[0].size // _STRIP_PIXELS, 1), coefficients.shape[1])
     for pair in zip(*(np.array_split(a, strips, 1) for a in (coefficients, data)), strict=True):
         expand(*pair)
     return data

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import scipy.io
 import tifffile
-from snapcube.commands.evaluate import evaluate
 
 from snapcube.core.errors import SnapcubeError
 from snapcube.cube import Cube
 from snapcube.formats.cubes import read_cube, read_cube_folder
 from snapcube.formats.recordings import create_recording
+from snapcube_calib.evaluate import evaluate
 
 NM = np.arange(400, 701, 25)
 DATA = np.random.default_rng(0).random((13, 5, 7), np.float32)

@@ -36,7 +36,10 @@ def test_methods_without_weights(cupy, camera, method):
 
 
 @pytest.mark.parametrize(("camera", "options"), list(learned()), ids=label)
-def test_each_bundled_graph_on_each_engine(engine, camera, options, caplog):
+def test_each_bundled_graph_on_each_engine(engine, camera, options, caplog, pytestconfig):
+    is_slow = options["method"] == "guided" and camera not in ("lens", "array")
+    if is_slow and engine.name != "TensorRT" and not pytestconfig.getoption("--gpu", False):
+        pytest.skip("this engine runs the same denoiser's graphs for the lens")
     cube, expected = compare(camera, open_cuda(engine), frames(camera)[:3], **options)
     assert "not using" not in caplog.text  # FP16 passed its check
     if expected.uncertainty is not None:

@@ -47,6 +47,8 @@ def test_the_commands_run(camera, tmp_path, monkeypatch, capsys):
 
     np.savez("optics.npz", **open_camera(camera).optics.to_arrays())
     (tmp_path / "scenes").mkdir()
+    # Not the demo's cube, as which frame that shows depends on the machine's speed.
+    cube = Pipeline(camera, "linear").process(next(iter(SimulatedSource(camera, (160, 200)))))
     np.savez("scenes/smooth.npz", cube=cube.data[:, :80, :90], nm=cube.wavelengths_nm)
     assert snapcube("evaluate", "scenes", "-c", "optics.npz", "-m", "linear", "--json") is None
     assert json.loads(capsys.readouterr().out)["mean"]["psnr"] > LEAST_DB_ON_SMOOTH_SCENE[camera]

@@ -154,12 +154,12 @@ def test_views_that_nearly_repeat_each_other_do_not_blow_up():
 
 @cache
 def scores_with_other_filters(lenses):
-    """Of the default method, of the bundled model and of `linear`, on another grid of bands."""
+    """Of the default method, of `network` and of `linear`, on another grid of bands."""
     optics, bands = open_camera("array").optics, np.s_[3::2]
     nm, psf = optics.wavelengths_nm[bands], optics.psf[list(lenses)][:, bands]
     response = np.exp(-0.5 * ((nm - np.linspace(450, 670, len(lenses))[:, None]) / 35) ** 2)
     other = lens_optics(nm, response / response.sum(1, keepdims=True), psf, np.array(0.008))
-    choices = {}, {"model": Model.bundled("array").folder}, {"method": "linear"}
+    choices = {}, {"method": "network"}, {"method": "linear"}
     return [score(Pipeline(other, **choice)) for choice in choices]
 
 
@@ -169,17 +169,10 @@ def test_the_default_for_other_filters_is_the_better_method(lenses, least_db):
     assert default == max(learned, linear) > least_db
 
 
-@pytest.mark.parametrize(
-    ("lenses", "gain_db"),
-    [
-        (FOUR_LENSES, 0.5),
-        (SIX_LENSES, -0.2),  # it loses 0.1 dB
-        pytest.param(SIX_LENSES, 0.5, marks=NEEDS_BETTER_WEIGHTS),
-    ],
-)
-def test_the_bundled_model_against_linear_on_other_filters(lenses, gain_db):
+@pytest.mark.parametrize("lenses", [FOUR_LENSES, SIX_LENSES])
+def test_the_network_beats_linear_on_other_filters(lenses):
     _, learned, linear = scores_with_other_filters(lenses)
-    assert learned > linear + gain_db
+    assert learned > linear + 0.5
 
 
 @pytest.mark.parametrize("method", ["network", "guided"])

@@ -21,7 +21,7 @@ pipeline = cache(Pipeline)
 
 @cache
 def real_scene(path):
-    codes = cv2.imread(str(path), cv2.IMREAD_UNCHANGED).reshape(31, 128, 4, 128, 4)
+    codes = cv2.imread(str(path), cv2.IMREAD_UNCHANGED).reshape(31, 256, 2, 256, 2)
     return np.square(codes / np.float32(255)).mean((2, 4))
 
 
@@ -36,8 +36,8 @@ def test_intervals_hold_nine_true_values_in_ten(camera, method):
         views, truth = direct_views(optics, scene)
         noise = optics.noise_sigma[0] * rng.standard_normal(views.shape, np.float32)
         cube = chosen.reconstruct(views + noise)
-        for side in np.repeat([1, 4, 16], 30):
-            top, left = rng.integers(128 - side, size=2)
+        for side in np.repeat([1, 4, 16, 48], 25):
+            top, left = rng.integers(256 - side, size=2)
             region = np.s_[top : top + side, left : left + side]
             (low, high), true = cube.interval(region), truth[(..., *region)].mean((1, 2))
             held.append((low <= true) & (true <= high))

@@ -33,9 +33,8 @@ logger = logging.getLogger(__name__)
 METHODS = ("linear", "tv", "network", "guided")
 _TRIAL_SCENES, _TRIAL_SIDE = 4, 128
 _TRIAL_MARGIN_DB = 0.5  # a smaller difference on so few scenes may be luck
-_GENERAL_MARGIN_DB = (
-    3.0  # many filters in a narrow range measure more than that model's basis holds
-)
+# Many filters in a narrow range measure more than the basis of the model for any filters holds.
+_GENERAL_MARGIN_DB = 3.0
 
 
 @dataclass(frozen=True)
@@ -84,11 +83,8 @@ def uncorrected_network(optics: Optics, model: Model, device: Device) -> Solver:
 def _prior(model: Model) -> Prior:
     """A model that works on bands may have no statistics of them."""
     network = model.manifest.network
-    return (
-        model.prior
-        if model.shares_denoiser or (network and network.takes != "views")
-        else Prior.load()
-    )
+    works_on_coefficients = model.shares_denoiser or (network and network.takes != "views")
+    return model.prior if works_on_coefficients else Prior.load()
 
 
 def choose(

@@ -1,5 +1,6 @@
 """`linear`: the best estimate that is linear in the views. It needs no weights."""
 
+import math
 from typing import Any
 
 from snapcube.models.prior import Prior
@@ -12,7 +13,8 @@ LONGEST_TILE = 1280
 
 class LinearSolver(Solver):
     def __init__(self, optics: Optics, prior: Prior, longest_tile: int = LONGEST_TILE) -> None:
-        prior = optics.image_prior(prior.on_grid(optics.wavelengths_nm, optics.channels))
+        at_each_pixel = optics.channels // math.prod(optics.pattern)
+        prior = optics.image_prior(prior.on_grid(optics.wavelengths_nm, at_each_pixel))
         self.basis, self._optics = prior.basis, optics
         self._fill, self._wiener = optics.gap_filler(prior), optics.wiener(prior)
         self._tiling = longest_tile, self._wiener.reach, 2

@@ -62,8 +62,11 @@ def test_an_overexposed_surface_stays_bright_and_spares_the_rest(camera):
 def test_a_clipped_pixel_marks_the_spectra_that_rest_on_it(camera):
     pipeline = Pipeline(camera, "linear")
     raw = np.full(pipeline.camera.optics.view_shape((64, 96)), 900, np.uint16)
-    assert not pipeline.process(raw).flags
+    before = pipeline.process(raw)
+    assert not before.flags
+    assert before.valid[:, 32:64].all()  # an even frame has stray light at a coded view's sides
     raw[30, 70] = 4095
     cube = pipeline.process(raw)
     assert cube.flags == {"saturated"} and not cube.valid[30, 70]
-    assert cube.valid[:24].all() and cube.valid[37:].all()
+    kept = cube.valid == before.valid
+    assert kept[:24].all() and kept[37:].all()

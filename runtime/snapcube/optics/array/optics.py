@@ -10,7 +10,7 @@ from snapcube.optics.lens.wiener import WienerFilter
 from snapcube.optics.operator import Statistics
 from snapcube.optics.tiling import Shape, squarest_grid
 
-_SHARP_REACH = 24  # pixels; with no halo to undo, the filter only averages noise
+_SHARP_REACH = 24  # pixels; with no halo to undo, many views need no wider filter
 _FEW_VIEWS = 6
 
 
@@ -32,7 +32,7 @@ class ArrayOptics(LensOptics):
         full_res: int | None = None,
         multiple: int = 2,
     ) -> Wiener:
-        if self.has_halo:
+        if self.has_halo or self.channels <= _FEW_VIEWS:
             return super().wiener(prior, noise_scale, full_res, multiple)
         return WienerFilter(self, prior, noise_scale, full_res, _SHARP_REACH)
 

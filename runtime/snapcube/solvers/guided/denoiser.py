@@ -55,9 +55,9 @@ class Encoding(ABC):
         """The encoding for the next pass of fourier guidance, and the corrected scene in it."""
         return self, decoded.inverse(scene)
 
-    def uncertainty(self, variance: Array, samples: int) -> Array | None:
-        """The (H, W) squared error of the mean of so many samples that have this variance."""
-        return variance if samples > 1 else None
+    def estimate(self, mean: Array, variance: Array, samples: int) -> tuple[Array, Array | None]:
+        """The cube and its (H, W) squared error, from the statistics of so many samples."""
+        return mean, variance if samples > 1 else None
 
 
 class Denoiser(ABC):

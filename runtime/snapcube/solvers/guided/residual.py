@@ -78,9 +78,9 @@ class _Residual(Encoding):
     def draw(self, noise: Noise) -> Array:
         return noise.image(self._corner, self._shape, self._paired)
 
-    def uncertainty(self, variance: Array, samples: int) -> Array:
+    def estimate(self, mean: Array, variance: Array, samples: int) -> tuple[Array, Array | None]:
         """A few coarse steps span little of the error, so the network's own figure is added."""
-        return variance + kernels(variance).box_mean(self._error * self._error)
+        return mean, variance + kernels(variance).box_mean(self._error * self._error)
 
     def decode(self, clean: Array) -> Decoded:
         scene = self._estimate + self._scale * _each(kernels(clean).enlarge, clean)

@@ -23,9 +23,9 @@ from snapcube.solvers.guided.windows import Windows, checked_stride, stitch
 
 _HALO = 48
 _APART = 2**24  # rows of the endless image of noise, from one scale's part of it to the next
-# The spread of a few smooth samples is mostly chance, so it is shrunk toward the value that the
-# encoder expects of it. That counts for as much as this many pairs of samples.
-_EXPECTED_PAIRS = 30
+# The mean and the variance of a few smooth samples are mostly chance, so they are shrunk toward
+# what the encoder expects of them. That counts for as much as this many samples.
+_EXPECTED_SAMPLES = 60
 
 
 class SharedDenoiser(Denoiser):
@@ -124,9 +124,10 @@ class Deviation(Encoding):
         unchanged = self._seen.operator.proximal_state(0 * views, self._seen.valid)
         return scene + self._correct(scene - self._mean, unchanged)
 
-    def uncertainty(self, variance: Array, samples: int) -> Array:
-        expected, pairs = self._seen.operator.crop(self._error)[0, ...] ** 2, samples // 2
-        spread = variance * (1 - 1 / samples)  # pairs leave their mean nothing to fit
-        shrunk = (pairs * spread + _EXPECTED_PAIRS * expected) / (pairs + _EXPECTED_PAIRS)
-        unpaired = samples % 2 / samples**2  # an odd sample's deviation stays in the mean
-        return shrunk * (1 + unpaired)
+    def estimate(self, mean: Array, variance: Array, samples: int) -> tuple[Array, Array | None]:
+        crop, share = self._seen.operator.crop, samples / (samples + _EXPECTED_SAMPLES)
+        expected = crop(self._error)[0, ...] ** 2
+        if samples == 1:  # it stays a sample, whose own deviation adds to its error
+            return mean, 2 * expected
+        centre = crop(self._mean)
+        return centre + share * (mean - centre), expected + share * (variance - expected)

@@ -122,8 +122,8 @@ class GuidedSolver(Solver):
                 operator, views[window], valid[window], own, (rows.start, columns.start)
             )
             encoding = denoiser.encoding(seen)
-            mean, variance = self._statistics(self._draw(sampler, predictor, seen, encoding))
-            error = encoding.uncertainty(variance, self._samples)
+            statistics = self._statistics(self._draw(sampler, predictor, seen, encoding))
+            mean, error = encoding.estimate(*statistics, self._samples)
             return mean * gain if error is None else xp.concat([mean * gain, error * gain**2])
 
         # One at a time, unlike `in_tiles`: a tile takes much memory, and Ctrl-C must stop it.
