@@ -37,7 +37,8 @@ class RefinerOptions(Options, UNetShape):
 class Refiner(Network):
     """It has no biases, so exposure scales its output and changes nothing else."""
 
-    name, options_type = "refiner", RefinerOptions
+    name = "refiner"
+    options_type: ClassVar[type[Options]] = RefinerOptions
     new_options: ClassVar = {"posterior": True}
     spread: Tensor
 
