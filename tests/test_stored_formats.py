@@ -1,4 +1,4 @@
-"""Models, checkpoints and stream messages of format 1 open, with the results that they first gave.
+"""Stored models, checkpoints and stream messages open, with the results that they first gave.
 
 The release that brought each one wrote it, and it is never made again. Weights are random.
 """
@@ -37,6 +37,15 @@ def test_a_refiner():
     assert Model.open(FIXTURES / "refiner-1").fingerprint == "c45521bd112b8e60"
     assert open_camera(FIXTURES / "refiner-1.optics.npz").optics.fingerprint == "ce3bd4c859061aaa"
     assert_gives("refiner", FIXTURES / "refiner-1", "data")
+
+
+def test_a_refiner_of_format_2_with_its_spread():
+    pipeline = Pipeline(FIXTURES / "refiner-1.optics.npz", model=FIXTURES / "refiner-2")
+    with np.load(FIXTURES / "refiner-2.result.npz") as first:
+        cube = pipeline.reconstruct(first["views"])
+        np.testing.assert_allclose(cube.data, first["data"], atol=2e-4)
+        np.testing.assert_allclose(cube.uncertainty, first["uncertainty"], 0.01, 1e-6)
+    assert cube.info["uncertainty"]["width"] == 1.5
 
 
 def test_a_colour_prior_and_its_denoiser(colour_prior):

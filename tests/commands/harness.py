@@ -86,7 +86,7 @@ def mark_cubes(monkeypatch, flags_of):
     def marked(*arguments):
         cube = finish(*arguments)
         info = cube.info | {"flags": flags_of(cube.info.get("frame"))}
-        facts = cube.wavelengths_nm, cube.quantity, None, info
+        facts = cube.wavelengths_nm, cube.quantity, cube.uncertainty, info
         return Cube(cube.coefficients, cube.basis, *facts, **marks(cube.shape[1:]))
 
     monkeypatch.setattr(pipeline, "_finish", marked)

@@ -50,7 +50,9 @@ def test_cubes_keep_their_marks_and_the_summary_names_them(frames, monkeypatch, 
     assert invalid.startswith("not valid: 12.5% of the pixels, and at most 12.5%, in ")
     assert misaligned.startswith("flagged misaligned in 2 of 3 cubes, first stack_2. ")
     assert saturated.startswith("flagged saturated in 1 of 3 cubes, first single. Some pixels")
-    np.testing.assert_equal(read_cube("cubes/single.hdr").maps, marks((32, 40)))
+    maps = read_cube("cubes/single.hdr").maps
+    assert maps.pop("uncertainty").min() > 0
+    np.testing.assert_equal(maps, marks((32, 40)))
 
     assert snapcube("reconstruct", "single.npy", *options, "-o", "one.tif") is None
     assert capsys.readouterr().out.endswith("one.tif\nnot valid: 12.5% of the pixels\n")

@@ -133,7 +133,7 @@ def test_a_worker_sends_back_the_flags_and_maps(tmp_path, monkeypatch):
     task = Frame(np.full((64, 64), 900, "u2"), 0, 0.0), {"made_with": {"residual": False}}
     cube = pickle.loads(pickle.dumps(job.solve(*task)))
     job.teardown(worker)
-    np.testing.assert_equal(cube.maps, marks((32, 32)))
+    np.testing.assert_equal(cube.maps, marks((32, 32)) | {"uncertainty": cube.uncertainty})
     assert cube.flags == {"blocked"}
 
 

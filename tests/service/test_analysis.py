@@ -53,6 +53,7 @@ def test_the_stream_carries_maps_made_from_all_bands(start):
     options = {"indices": ["ndvi", "sum = R500 + max(R600, 0)"], "region": (3, 5, 41, 39)}
     with connect(url, bands=[550], classes=True, **options) as cubes:
         cube = next(cubes)
+    wait_until(lambda: cube.info["frame"] in made)  # the client may hear of it first
     whole = made[cube.info["frame"]]
     bands, valid = whole.data[:, 5:44, 3:44], whole.valid[5:44, 3:44]
     assert (cube.shape, list(cube.indices)) == ((1, 39, 41), ["NDVI", "sum"])

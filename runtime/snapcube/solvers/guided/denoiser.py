@@ -55,7 +55,7 @@ class Encoding(ABC):
         """The encoding for the next pass of fourier guidance, and the corrected scene in it."""
         return self, decoded.inverse(scene)
 
-    def estimate(self, mean: Array, variance: Array, samples: int) -> tuple[Array, Array | None]:
+    def result(self, mean: Array, variance: Array, samples: int) -> tuple[Array, Array | None]:
         """The cube and its (H, W) squared error, from the statistics of so many samples."""
         return mean, variance if samples > 1 else None
 

@@ -78,7 +78,7 @@ class _Residual(Encoding):
     def draw(self, noise: Noise) -> Array:
         return noise.image(self._corner, self._shape, self._paired)
 
-    def estimate(self, mean: Array, variance: Array, samples: int) -> tuple[Array, Array | None]:
+    def result(self, mean: Array, variance: Array, samples: int) -> tuple[Array, Array | None]:
         """A few coarse steps span little of the error, so the network's own figure is added."""
         return mean, variance + kernels(variance).box_mean(self._error * self._error)
 

@@ -124,7 +124,7 @@ class Deviation(Encoding):
         unchanged = self._seen.operator.proximal_state(0 * views, self._seen.valid)
         return scene + self._correct(scene - self._mean, unchanged)
 
-    def estimate(self, mean: Array, variance: Array, samples: int) -> tuple[Array, Array | None]:
+    def result(self, mean: Array, variance: Array, samples: int) -> tuple[Array, Array | None]:
         crop, share = self._seen.operator.crop, samples / (samples + _EXPECTED_SAMPLES)
         expected = crop(self._error)[0, ...] ** 2
         if samples == 1:  # it stays a sample, whose own deviation adds to its error

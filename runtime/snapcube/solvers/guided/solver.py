@@ -123,7 +123,7 @@ class GuidedSolver(Solver):
             )
             encoding = denoiser.encoding(seen)
             statistics = self._statistics(self._draw(sampler, predictor, seen, encoding))
-            mean, error = encoding.estimate(*statistics, self._samples)
+            mean, error = encoding.result(*statistics, self._samples)
             return mean * gain if error is None else xp.concat([mean * gain, error * gain**2])
 
         # One at a time, unlike `in_tiles`: a tile takes much memory, and Ctrl-C must stop it.
